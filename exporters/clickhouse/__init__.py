@@ -14,7 +14,7 @@ from ...pipeline.errors import Rejected
 from ...pipeline.privacy.gate import Gate
 from ...pipeline.privacy.safeguards import Safeguards
 from ...pipeline.turns import turn
-from .connection import connect
+from .connection import connect, insert
 from .erasure import ClickHouseErasure
 from .retention import Sweeper, periods, set_retention
 from .rows import Schema, stored_tables
@@ -79,9 +79,10 @@ class ClickHouseExporter:
     def _write(self, batch: Batch) -> None:
         with turn():
             tables = list(stored_tables(batch, self._schema, self._with_payloads, self._safeguards.cipher))
-        for table, rows in tables:
+        while tables:
+            table, rows = tables.pop(0)  # Each is let go once it is sent.
             try:
-                self._client.insert_arrow(table, rows)
+                insert(self._client, self._config, table, rows)
             except DatabaseError as error:
                 if error.code in _BAD_DATA:
                     # The server's own message may quote the row.

@@ -6,19 +6,17 @@ import numpy as np
 import pyarrow as pa
 
 from ...pipeline.batch import TRACE_ID
-from ...pipeline.table import factorize
 from ...pipeline.texts import TEXT, Column, Texts, arrow, numpy
 
 _TIME = pa.timestamp("ns", "UTC")
 _LARGEST_COUNT = 2.0**53
+_FEW_TEXTS = 120
+"""So many can be told apart in one byte, with room for the default that ClickHouse adds."""
 
 
 def to_stored(column: Column, texts: Texts, stored_type: str) -> pa.Array:
     if column.dtype == TEXT:
-        if "LowCardinality" not in stored_type:
-            return texts.take(column)
-        distinct, places = factorize(column)
-        return pa.DictionaryArray.from_arrays(arrow(places.astype(np.int32)), texts.take(distinct), safe=False)
+        return _dictionary(column, texts) if "LowCardinality" in stored_type else texts.take(column)
     if "String" in stored_type:
         return _hex(column)
     if "DateTime" in stored_type:
@@ -45,6 +43,13 @@ def from_stored(name: str, array: pa.Array, texts: Texts, stored_type: str) -> C
     if "Enum8" in stored_type:
         return numpy(array).view(np.uint8)
     return numpy(array.cast(pa.int64()) if "DateTime" in stored_type else array)
+
+
+def _dictionary(ids: Column, texts: Texts) -> pa.Array:
+    distinct = texts.distinct(ids)
+    place = np.empty(len(texts), np.int8 if len(distinct) < _FEW_TEXTS else np.int32)
+    place[distinct] = np.arange(len(distinct))
+    return pa.DictionaryArray.from_arrays(arrow(place.take(ids)), texts.take(distinct), safe=False)
 
 
 def _hex(ids: Column) -> pa.Array:

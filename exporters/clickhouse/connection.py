@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import clickhouse_connect
+import pyarrow as pa
 from clickhouse_connect.driver.binding import quote_identifier
 from clickhouse_connect.driver.exceptions import DatabaseError
 
@@ -82,6 +83,18 @@ def _embedded(settings: ClickHouseSettings, data_dir: Path) -> Any:
     config_file.write_text(_ENGINE_CONFIG.format(max_memory=settings.max_memory_mib * 2**20))
     options = {"config-file": str(config_file)}
     return clickhouse_connect.get_client(interface="chdb", path=str(data_dir / "clickhouse"), chdb_options=options)
+
+
+def insert(client: Any, settings: ClickHouseSettings, table: str, rows: pa.Table) -> None:
+    """As the driver's `insert_arrow`, which hands each small buffer to a pool of threads, at a third more CPU."""
+    compression = settings.compress if settings.endpoint and settings.compress != "none" else None
+    options, sink = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False), pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, rows.schema, options=options) as writer:
+        writer.write(rows)
+    # With bytes the statement goes in the body. Otherwise it goes in the URL, which is escaped slowly, three times.
+    block = sink.getvalue().to_pybytes() if settings.endpoint else sink.getvalue()
+    del sink, writer
+    client.raw_insert(table, rows.column_names, block, fmt="Arrow")
 
 
 def read_schema(client: Any) -> dict[str, dict[str, str]]:

@@ -99,16 +99,19 @@ def _children_of_records(batch: Batch, payload: Column, digest: Column) -> dict[
 def _arrow_table(
     types: Mapping[str, str], texts: Texts, rows: Table, children: Mapping[str, tuple[Table, Column]]
 ) -> pa.Table:
-    offsets = {name: arrow(offsets_of(owner, len(rows)).astype(np.int32)) for name, (_, owner) in children.items()}
+    offsets = {
+        name: arrow(offsets_of(owner, len(rows)).astype(np.int32))
+        for name, (table, owner) in children.items()
+        if len(table)
+    }
     columns = {}
     for name, stored_type in types.items():
         child, _, field = name.rpartition(".")
-        if child:
-            table = children[child][0]
+        if child in offsets:
             # Arrays of one child must be equally long, so even a column that the batch lacks is sent.
-            column = table.get(field, np.uint64 if "String" in stored_type else np.uint8)
+            column = children[child][0].get(field, np.uint64 if "String" in stored_type else np.uint8)
             columns[name] = pa.ListArray.from_arrays(offsets[child], to_stored(column, texts, stored_type))
-        elif name == "attributes":
+        elif name == "attributes" and "attribute" in offsets:
             pairs = children["attribute"][0]
             keys, values = to_stored(pairs["key"], texts, stored_type), texts.take(pairs["value"])
             columns[name] = pa.MapArray.from_arrays(offsets["attribute"], keys, values)
