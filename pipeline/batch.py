@@ -49,7 +49,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from .table import Table, offsets_of, ranges
+from .table import Table, offsets_of, ranges, run_starts
 from .texts import TEXT, Column, Texts, numpy
 from .values import ValueType
 
@@ -240,8 +240,10 @@ class Batch:
 
     def deduplicate(self) -> Batch:
         """With one id for each text, so that comparing ids compares texts."""
-        encoded = self.texts.array.dictionary_encode()
-        return self.retext(numpy(encoded.indices), Texts(encoded.dictionary))
+        places = numpy(self.texts.array.dictionary_encode().indices)
+        # Texts are numbered in order of appearance, so each first one raises the highest number so far.
+        firsts = np.flatnonzero(run_starts(np.maximum.accumulate(places))).astype(TEXT)
+        return self if len(firsts) == len(places) else self.retext(firsts.take(places))
 
     @staticmethod
     def concat(batches: Iterable[Batch], text_bytes: int = 0) -> Batch:

@@ -26,6 +26,7 @@ class Texts:
         """Adopt `array`, whose first text must be the empty one, without a copy. Or start with `room` bytes spare."""
         empty = np.zeros(2, np.int64), np.empty(room, np.uint8)
         self._offsets, self._data = empty if array is None else _buffers(array)
+        self._array: pa.Array | None = None
 
     def __len__(self) -> int:
         return len(self._offsets) - 1
@@ -40,17 +41,20 @@ class Texts:
     @property
     def array(self) -> pa.Array:
         """All texts as a large binary array over the pool's own memory."""
-        buffers = [None, pa.py_buffer(self._offsets), pa.py_buffer(self._data[: self.nbytes])]
-        return pa.Array.from_buffers(pa.large_binary(), len(self), buffers)
+        if self._array is None or len(self._array) != len(self):
+            offsets = self._offsets
+            buffers = [None, pa.py_buffer(offsets), pa.py_buffer(self._data[: offsets[-1]])]
+            self._array = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+        return self._array
 
     def add(self, texts: pa.Array | Sequence[bytes | str]) -> Column:
         """Append texts and return their ids. Empty and null ones get id 0."""
         offsets, data = _buffers(texts if isinstance(texts, pa.Array) else pa.array(texts, pa.large_binary()))
         start, end = self.nbytes, self.nbytes + len(data)
         if end > len(self._data) or not self._data.flags.writeable:
-            grown = np.empty(end + end // 2 + 4096, np.uint8)
+            grown = np.empty(2 * end + 4096, np.uint8)
             grown[:start] = self._data[:start]
-            self._data = grown
+            self._data, self._array = grown, None
         self._data[start:end] = data
         ids = np.arange(len(self), len(self) + len(offsets) - 1, dtype=TEXT)
         ids[offsets[1:] == offsets[:-1]] = 0
@@ -63,6 +67,16 @@ class Texts:
     def sizes(self, ids: Column) -> Column:
         """Each text's length in bytes."""
         return np.diff(self._offsets).take(ids)
+
+    def starts(self, ids: Column) -> Column:
+        """Where each text starts among the pool's bytes."""
+        return self._offsets.take(ids)
+
+    def cut(self, places: Column) -> pa.Array:
+        """The stretches between ascending places among the pool's bytes, without a copy."""
+        return pa.Array.from_buffers(
+            pa.large_binary(), len(places) - 1, [None, *map(pa.py_buffer, (places, self._data))]
+        )
 
     def views(self, ids: Column) -> Iterator[memoryview]:
         """The texts where they lie, without a copy."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 from google.protobuf.message import DecodeError
 
 from ..table import Table
-from ..texts import TEXT, Column, Texts, numpy
+from ..texts import TEXT, Column, Texts, arrow, numpy
 from ..values import ValueType, spell, to_json
 from .schema import ANY_VALUE, RESOURCE, SCOPE, column_reader, lenient_message
 
@@ -23,20 +23,18 @@ _DOUBLE_HEAD = b"\x0a\x09\x21"
 _DOUBLE_ITEM = np.dtype([("head", "S3"), ("value", "<f8")])
 
 
-def read_values(encoded: pa.Array, texts: Texts) -> Table:
-    """The `type` and `value` text of each encoded AnyValue. Each distinct one is read once."""
-    coded = encoded.dictionary_encode(null_encoding="encode")
-    distinct = coded.dictionary.fill_null(b"") if coded.dictionary.null_count else coded.dictionary
+def read_values(distinct: pa.Array, texts: Texts) -> Table:
+    """The `type` and `value` text of each encoded AnyValue."""
+    distinct = distinct.fill_null(b"") if distinct.null_count else distinct
     types, ids = np.full(len(distinct), UNREADABLE, np.uint8), np.zeros(len(distinct), TEXT)
     if len(distinct):
         _read_scalars(distinct, texts, types, ids)
         rest = np.flatnonzero(types == UNREADABLE)
         if len(rest):
-            spelled = [_spell_encoded(distinct[row].as_py()) for row in rest.tolist()]
+            spelled = list(map(_spell_encoded, distinct.take(arrow(rest)).to_pylist()))
             types[rest] = [kind for kind, _ in spelled]
             ids[rest] = texts.add([text for _, text in spelled])
-    places = numpy(coded.indices)
-    return Table(type=types.take(places), value=ids.take(places))
+    return Table(type=types, value=ids)
 
 
 def _read_scalars(distinct: pa.Array, texts: Texts, types: Column, ids: Column) -> None:

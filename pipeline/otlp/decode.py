@@ -47,10 +47,7 @@ NO_LINKS = Table(
 def decode(signal: Signal, bodies: Sequence[bytes], counters: Counters | None = None) -> Batch:
     """Raises `BadRequest` if any body is not such a request. A bad record is refused or repaired alone."""
     try:
-        shape = Signal.logs if signal == Signal.logs else Signal.traces
-        encoded = list(map(metrics.as_spans, bodies) if signal == Signal.metrics else bodies)
-        requests = column_reader(REQUESTS[shape]).list_to_record_batch(encoded)
-        return _Decoder(signal, counters or Counters()).decode(requests)
+        return _Decoder(signal, counters or Counters()).decode(bodies)
     except (ValueError, DecodeError) as error:
         cause = str(error).removeprefix("failed to decode Protobuf message: ")
         raise BadRequest(f"the body is cut short or is not an OTLP {signal.name} request: {cause}") from error
@@ -61,9 +58,19 @@ class _Decoder:
         self.signal, self.counters = signal, counters
         self.texts = Texts()
         self.attribute_groups: list[Table] = []
+        """In each, `value` is a row in all of `encoded_values`."""
+        self.encoded_values: list[pa.Array] = []
 
-    def decode(self, requests: pa.RecordBatch) -> Batch:
+    def decode(self, bodies: Sequence[bytes]) -> Batch:
+        records, events, links = self.tables(bodies)
+        batch = Batch(self.texts, records, self.attributes(), events, links)
+        return self.without_bad_records(self.with_valid_utf8(batch))
+
+    def tables(self, bodies: Sequence[bytes]) -> tuple[Table, Table, Table]:
+        """The records, events and links. Their attributes are gathered on the way."""
         is_log = self.signal == Signal.logs
+        encoded = list(map(metrics.as_spans, bodies) if self.signal == Signal.metrics else bodies)
+        requests = column_reader(REQUESTS[Signal.logs if is_log else Signal.traces]).list_to_record_batch(encoded)
         resources, request_of = _flatten(requests.column(0))
         scopes, resource_of = _flatten(resources.field("scope_logs" if is_log else "scope_spans"))
         rows, scope_of = _flatten(scopes.field("log_records" if is_log else "spans"))
@@ -85,15 +92,10 @@ class _Decoder:
             has_field=numpy(rows.field("body" if is_log else "status").is_valid().cast(pa.uint8())).view(bool),
             **{name: unknown(len(rows), dtype) for name, dtype in _RECORD_COLUMNS.items()},
         )
-        if not is_log:
-            records = records.having(record_id=span_id, **self.span_columns(rows))
-            events, links = self.events(rows), self.links(rows)
-        else:
-            records = records.having(**self.log_columns(rows))
-            events, links = NO_EVENTS, NO_LINKS
+        if is_log:
             self.repaired("bad trace id", bad_trace_id.sum())
-        batch = self.with_valid_utf8(Batch(self.texts, records, self.attributes(), events, links))
-        return self.without_bad_records(batch)
+            return records.having(**self.log_columns(rows)), NO_EVENTS, NO_LINKS
+        return records.having(record_id=span_id, **self.span_columns(rows)), self.events(rows), self.links(rows)
 
     def span_columns(self, spans: pa.StructArray) -> dict[str, Column]:
         parent_span_id, bad_parent = _ids(spans.field("parent_span_id"), _SPAN_ID)
@@ -112,9 +114,10 @@ class _Decoder:
         }
 
     def log_columns(self, logs: pa.StructArray) -> dict[str, Column]:
-        bodies = read_values(logs.field("body"), self.texts)
-        bodies = bodies.having(record=np.arange(len(logs)), item=np.full(len(logs), BODY), key=unknown(len(logs), TEXT))
-        self.attribute_groups.append(bodies.take(bodies["type"] != ValueType.EMPTY))
+        count, bodies = len(logs), self.gather(logs.field("body"))
+        self.attribute_groups.append(
+            Table(value=bodies, record=np.arange(count), item=np.full(count, BODY), key=unknown(count, TEXT))
+        )
         return {
             "name": self.strings(logs.field("event_name")),
             "start": _times(logs.field("time_unix_nano")),
@@ -155,7 +158,7 @@ class _Decoder:
     def read_attributes(self, owners: pa.StructArray, record: Column, item: Column) -> None:
         pairs, owner = _flatten(owners.field("attributes"))
         key = self.strings(pairs.field("key"))
-        group = read_values(pairs.field("value"), self.texts).having(record=record[owner], item=item[owner], key=key)
+        group = Table(value=self.gather(pairs.field("value")), record=record[owner], item=item[owner], key=key)
         identity = owner << 32 | key
         ordered = np.sort(identity)
         if (ordered[1:] == ordered[:-1]).any():
@@ -165,12 +168,25 @@ class _Decoder:
             group = group.take(np.sort(last))
         self.attribute_groups.append(group)
 
+    def gather(self, encoded: pa.Array) -> Column:
+        first = sum(map(len, self.encoded_values))
+        self.encoded_values.append(encoded)
+        return np.arange(first, first + len(encoded))
+
     def attributes(self) -> Table:
         table = self.attribute_groups[0]
         if len(self.attribute_groups) > 1:
             table = Table.concat(self.attribute_groups)
             table = table.take(np.argsort(table["record"], kind="stable"))
-        return table.having(slot=unknown(len(table), np.uint8))
+        coded = pa.chunked_array(self.encoded_values).dictionary_encode(null_encoding="encode")
+        self.encoded_values.clear()  # With them goes a copy of all the requests.
+        distinct = coded.chunk(0).dictionary if coded.num_chunks else pa.array([], pa.binary())
+        places = np.concatenate([unknown(0, np.int32), *(numpy(chunk.indices) for chunk in coded.chunks)])
+        values = read_values(distinct, self.texts).take(places.take(table["value"]))
+        table = table.having(**values.columns, slot=unknown(len(table), np.uint8))
+        if self.signal == Signal.logs:
+            return table.take((table["item"] != BODY) | (table["type"] != int(ValueType.EMPTY)))
+        return table
 
     def strings(self, column: pa.Array) -> Column:
         if not column.total_values_length:

@@ -8,9 +8,10 @@ from ...pipeline.settings import Settings
 from .dialect import Dialect, shipped_dialects
 from .fields import read_fields
 from .fold import fold_families
+from .message_lists import Conversations
 from .outcomes import with_outcomes
 from .planner import Planner
-from .split import Splitter
+from .split import split_lists
 from .survey import survey
 
 
@@ -26,7 +27,7 @@ class Normalize:
 
     def __init__(self, config: NormalizeConfig, context: Context) -> None:
         self._planner = Planner([*config.dialects, *shipped_dialects()])
-        self._splitter = Splitter()
+        self._conversations = Conversations()
 
     def process(self, batch: Batch) -> Batch:
         if not len(batch) or "dialect" in batch.records:
@@ -35,5 +36,5 @@ class Normalize:
         batch = batch.having(**read_fields(batch.texts, found))
         if found.has_content:
             batch = replace(batch, attributes=batch.attributes.having(slot=found.slots(batch.attributes)))
-            batch = self._splitter.split(fold_families(batch, self._planner))
+            batch = split_lists(fold_families(batch, self._planner), self._conversations)
         return with_outcomes(batch, found)

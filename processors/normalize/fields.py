@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -80,7 +81,7 @@ def _search(texts: Texts, survey: Survey, found: dict[str, Column]) -> None:
     values = list(dict.fromkeys(value for result in results for value in result.values()))
     id_of = dict(zip(values, texts.add(values).tolist(), strict=True)) | {None: 0}
     for name in {name for result in results for name in result}:
-        inside = np.array([id_of[result.get(name)] for result in results], TEXT).take(group_of_record)
+        inside = np.fromiter(map(id_of.get, map(dict.get, results, repeat(name))), TEXT).take(group_of_record)
         found[name] = np.where(inside, inside, found[name])
 
 

@@ -20,7 +20,7 @@ from ...pipeline.vocabulary import Kind, Slot
 from .dialect import READ_FIELDS, Condition, Dialect, Kinds, Rule, listed
 from .memo import remembering
 from .responses import RESPONSE_FIELDS
-from .sources import Source
+from .sources import PSEUDO_KEYS, Source
 
 Test = tuple[str, tuple[str, ...]]
 """A term, and the globs of which its value must fit one."""
@@ -77,7 +77,8 @@ class Planner:
         self.markers = {term: remembering(partial(self._mark, term), entries=512) for term in self._tests}
         """By tested term, what gives a value's mark."""
         self._marks: dict[frozenset[Test], int] = {frozenset(): 1}
-        self._plan_of_shape = remembering(self._plan, entries=1024)
+        self.places = {term: place for place, term in enumerate(sorted({*self._terms, *PSEUDO_KEYS, ""}))}
+        """Where each term's mark stands among those that `plan` takes."""
         self.plan = remembering(self._plan_of_marks, entries=1024)
 
     def _term_of(self, key: str) -> str:
@@ -100,11 +101,12 @@ class Planner:
         passed = frozenset(test for test, regex in self._tests[term].items() if regex.match(value))
         return self._marks.setdefault(passed, len(self._marks) + 1)
 
-    def _plan_of_marks(self, row: tuple[tuple[str, ...], bytes]) -> Plan:
-        """The plan for a record that has these marks under these terms."""
-        terms, marks = row[0], np.frombuffer(row[1], MARK).tolist()
-        passed = frozenset(test for tests, mark in self._marks.items() if mark in marks for test in tests)
-        return self._plan_of_shape(Shape(frozenset(compress(terms, marks)), passed))
+    def _plan_of_marks(self, packed: bytes) -> Plan:
+        """The plan for a record that has these marks, one for each of `places`."""
+        marks = np.frombuffer(packed, MARK).tolist()
+        present = set(marks)
+        passed = frozenset(test for tests, mark in self._marks.items() if mark in present for test in tests)
+        return self._plan(Shape(frozenset(compress(self.places, marks)), passed))
 
     def _plan(self, shape: Shape) -> Plan:
         matched = [dialect for dialect in self._dialects if self._any_holds(dialect.match, shape, Kind.other)]

@@ -1,6 +1,7 @@
 """The facts in a provider's own response or usage object, which many dialects pass on whole."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -50,8 +51,8 @@ _COUNTS = {
     ),
     "total_tokens": ("totaltokens", "totaltokencount", "total"),
 }
-_WORST_NAME_FIRST = [(name, field) for field, names in _COUNTS.items() for name in reversed(names)]
-_NAMED_COUNT = re.compile(rb"""\b(\w{1,40})["']?(?:: ?|=)(\d{1,15})\b""")
+_WORST_NAME_FIRST = [(name.encode(), field) for field, names in _COUNTS.items() for name in reversed(names)]
+_NAMED_COUNT = re.compile(rb"""\b(\w{1,40}+)["']?(?:: ?|=)(\d{1,15})\b""")
 _USAGE_KEYS = ("usage_metadata", "usageMetadata", "usage", "token_usage", "tokenUsage")
 _RESPONSE_MARKS = frozenset(
     {*_USAGE_KEYS, "choices", "generations", "candidates", "replies", "meta", "finishReason", "model_version"}
@@ -78,18 +79,17 @@ _NAMES = {
     "response_model": ("model_version", "modelVersion", "model_name", "model"),
     "provider_stop_reason": ("finish_reason", "stop_reason", "stopReason", "finishReason"),
 }
+_WORST_LABEL_FIRST = [(name, field) for field, names in _NAMES.items() for name in reversed(names)]
 _MADE_UP_IDS = ("__fake_id__", "run-", "lc_run-")
 """Frameworks put these where the provider's id would stand."""
 
 
 def read_usage(text: bytes) -> dict[str, Any]:
     """Token counts by field, from JSON or a Python repr, however they are nested."""
-    counts: dict[str, int] = {}
-    for name, count in _NAMED_COUNT.findall(text):
-        counts.setdefault(name.decode().lower().replace("_", ""), int(count))
-    usage = {field: counts[name] for name, field in _WORST_NAME_FIRST if name in counts}
+    counts = dict(reversed(_NAMED_COUNT.findall(text.lower().replace(b"_", b""))))  # The first of a name stands.
+    usage = {field: int(counts[name]) for name, field in _WORST_NAME_FIRST if name in counts}
     # Anthropic's input and Langfuse's `input` leave the cache out. Where there is a total, that tells.
-    leaves_cache_out = "input" in counts or ("inputtokens" in counts and "cachecreationinputtokens" in counts)
+    leaves_cache_out = b"input" in counts or (b"inputtokens" in counts and b"cachecreationinputtokens" in counts)
     if leaves_cache_out and "total_tokens" not in usage:
         usage["uncached_input_tokens"] = usage["input_tokens"]
     return usage
@@ -103,16 +103,20 @@ def read_response(document: Any) -> dict[str, Any]:
         return {}
     layers = [response]
     for layer in layers:
-        layers += [inner for key in _WRAPPED_IN if key in layer and (inner := _first_object(layer[key]))]
+        layers += filter(None, map(_first_object, _under(_WRAPPED_IN, layer)))
     facts: dict[str, Any] = {}
-    for layer in reversed(layers):
-        for key in reversed(_USAGE_KEYS):
-            if isinstance(layer.get(key), dict):
-                facts |= read_usage(msgspec.json.encode(layer[key]))
-    for field, names in _NAMES.items():
-        values = [layer[name] for name in names for layer in layers if name in layer]
-        facts[field] = next((v for v in values if isinstance(v, str) and v and not v.startswith(_MADE_UP_IDS)), None)
+    for usage in reversed([usage for layer in layers for usage in _under(_USAGE_KEYS, layer)]):
+        if type(usage) is dict:
+            facts |= read_usage(msgspec.json.encode(usage))
+    for name, field in _WORST_LABEL_FIRST:
+        for layer in reversed(layers):
+            if name in layer and type(label := layer[name]) is str and label and not label.startswith(_MADE_UP_IDS):
+                facts[field] = label
     return facts
+
+
+def _under(keys: tuple[str, ...], layer: dict[str, Any]) -> Iterator[Any]:
+    return filter(None, map(layer.get, keys))
 
 
 def _first_object(value: Any) -> dict[str, Any]:

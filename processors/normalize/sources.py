@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -27,26 +26,24 @@ def parse_json(text: bytes, decode: Callable[[bytes], Any] = msgspec.json.decode
         return None
 
 
-class Document:
-    """An attribute's text, parsed only if a source needs it, and then once."""
+class Document(dict[str, Any]):
+    """An attribute's text. `document[reading]` is worked out only if a source needs it, and then once."""
 
     def __init__(self, text: bytes) -> None:
         self.text = text
 
-    @cached_property
-    def json(self) -> Any:
-        return parse_json(self.text)
-
-    @cached_property
-    def response(self) -> dict[str, Any]:
-        try:
-            return read_response(self.json)
-        except RecursionError:
-            return {}
-
-    @cached_property
-    def usage(self) -> dict[str, Any]:
-        return read_usage(self.text)
+    def __missing__(self, reading: str) -> Any:
+        if reading == "json":
+            result = parse_json(self.text)
+        elif reading == "usage":
+            result = read_usage(self.text)
+        else:
+            try:
+                result = read_response(self["json"])
+            except RecursionError:
+                result = {}
+        self[reading] = result
+        return result
 
 
 @dataclass(frozen=True)
@@ -69,7 +66,7 @@ class Source:
             case "~":
                 return Source(key, _regex_reader(operand))
             case "as":
-                return Source(key, lambda document, field: getattr(document, operand).get(field))
+                return Source(key, lambda document, field: document[operand].get(field))
         return Source(key)
 
 
@@ -80,7 +77,7 @@ def _path_reader(path: list[str]) -> Callable[[Document, str], Any]:
     def read(document: Document, _: str) -> Any:
         if telltale not in document.text:
             return None
-        value = document.json
+        value = document["json"]
         for step in path:
             if isinstance(value, dict):
                 value = value.get(step)

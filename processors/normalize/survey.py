@@ -53,8 +53,7 @@ def _place_attributes(batch: Batch, planner: Planner, columns: dict[str, int]) -
     """The column of each attribute row. `columns` grows by the terms that occur."""
     attributes, keys = batch.attributes, batch.keys
     terms = list(map(planner.term_of, keys.values()))
-    # In a fixed order, the same shapes look the same from batch to batch.
-    columns.update(zip(sorted({*terms} - {""}), count(len(columns)), strict=False))
+    columns.update(zip({*terms} - {""}, count(len(columns)), strict=False))
     by_key = np.zeros(len(batch.texts), np.int64)
     by_key[np.fromiter(keys, np.int64)] = np.fromiter(map(columns.__getitem__, terms), np.int64)
     placed = by_key.take(attributes["key"])
@@ -95,4 +94,7 @@ def _find_plans(texts: Texts, planner: Planner, terms: tuple[str, ...], grid: Co
     by_cell = np.array([planner.markers[terms[column]](value) for value, column in values], MARK)
     marks.T[tested] = by_cell.take(places).reshape(len(tested), -1)
     shapes, shape_of_record = factorize(marks.view(f"V{MARK.itemsize * len(terms)}").ravel())
-    return [planner.plan((terms, shape)) for shape in shapes.tolist()], shape_of_record
+    # With a place for every term, a shape looks the same from batch to batch.
+    placed = np.zeros((len(shapes), len(planner.places)), MARK)
+    placed[:, list(map(planner.places.__getitem__, terms))] = shapes.view(MARK).reshape(len(shapes), -1)
+    return list(map(planner.plan, map(bytes, placed))), shape_of_record

@@ -1,6 +1,7 @@
 """Content is marked and split, and nothing is lost."""
 
 import json
+from itertools import count
 
 import numpy as np
 import pytest
@@ -13,12 +14,12 @@ from spanmill.pipeline.otlp.decode import decode
 from spanmill.pipeline.otlp.encode import to_json, to_protobuf
 from spanmill.pipeline.values import ValueType
 from spanmill.pipeline.vocabulary import FIELDS, Slot
-from spanmill.processors.normalize.split import split_json
 from support.genai import chat, new_normalize, tool
 from support.shared import CASES, batches_of, needs_shared
 from support.telemetry import attributes_of, batch_of, log, rows, span
 
 NORMALIZE = new_normalize()
+NEW_TRACES = count(1000)
 LLM = {"openinference.span.kind": "LLM"}
 JSON = st.recursive(
     st.none() | st.integers() | st.text('a{}[]",\\\0é', max_size=4),
@@ -102,8 +103,13 @@ def test_remembering_a_conversation_never_changes_how_it_is_split(edits):
     for kept, added, ending in edits:
         history = [*history[: kept + 1], added if kept == 3 else {"content": added}]
         text = json.dumps(history)[:-1] + ending
-        (value,) = content(chat(more={"gen_ai.input.messages": text}))
-        assert (value.frame, value.pieces) == split_json(text.encode())
+        call = chat(more={"gen_ai.input.messages": text})
+        # A thread is one trace's, so in a new trace nothing is remembered.
+        (remembered,), (afresh,) = (
+            content(call),
+            content(chat(more={"gen_ai.input.messages": text}, trace=next(NEW_TRACES))),
+        )
+        assert remembered == afresh
 
 
 @given(
