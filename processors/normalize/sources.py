@@ -18,7 +18,7 @@ _QUIET = re2.Options()
 _QUIET.log_errors = False
 
 
-def parse_json(text: bytes, decode: Callable[[bytes], Any] = msgspec.json.decode) -> Any:
+def parse_json(text: bytes | memoryview, decode: Callable[[Any], Any] = msgspec.json.decode) -> Any:
     """None for what is not JSON, or not of the decoder's type."""
     try:
         return decode(text)
