@@ -9,7 +9,7 @@ from ...pipeline.texts import Column
 from ...pipeline.vocabulary import Kind, Slot
 from ..conversation import Conversations, Part
 from ..conversation.calls import originals
-from ..conversation.conversations import reading_codes
+from ..conversation.conversations import is_sent, reading_codes
 from ..conversation.loose_json import as_text
 from ..conversation.passages import find_passages
 
@@ -86,22 +86,25 @@ def _weigh(conversations: Conversations, models: Column) -> tuple[Column, Column
     batch, entries = conversations.batch, conversations.entries
     call_at = np.full(len(batch), -1)
     call_at[models] = np.arange(len(models))
-    entries = entries.having(call=call_at[entries["span"]])
-    entries = entries.take(entries["call"] >= 0)
-    sent = entries.take((entries["slot"] == Slot.INPUT) | (entries["slot"] == Slot.SYSTEM))
+    call = call_at[entries["span"]]
+    entries = entries.having(call=call)
+    sent = entries.take((call >= 0) & is_sent(entries))
     weights, digests, place = _weigh_distinct(conversations, sent)
-    sent = sent.having(place=place)
-    if (sent["slot"] == Slot.SYSTEM).any():
+    sent = sent.having(place=place, is_input=sent["slot"] == int(Slot.INPUT))
+    prompts = sent.take(digests.take(place) != 0)
+    if not sent["is_input"].all():
         # Some libraries record the instructions beside the messages and again among them.
-        among = _sums(sent["call"], (sent["slot"] == Slot.INPUT) * digests[place], len(models))
-        beside = _sums(sent["call"], (sent["slot"] == Slot.SYSTEM) * digests[place], len(models))
-        sent = sent.take((sent["slot"] == Slot.INPUT) | (among != beside)[sent["call"]])
-    by_call = np.array([np.bincount(sent["call"], row.take(sent["place"]), len(models)) for row in weights], float)
+        among = _sums(prompts["call"], prompts["is_input"] * digests[prompts["place"]], len(models))
+        beside = _sums(prompts["call"], ~prompts["is_input"] * digests[prompts["place"]], len(models))
+        sent, prompts = (table.take(table["is_input"] | (among != beside)[table["call"]]) for table in (sent, prompts))
+    by_call = np.zeros((len(SOURCES), len(models)))
+    for source in _SOURCE_OF_ROLE.values():
+        by_call[source] = np.bincount(sent["call"], weights[source].take(sent["place"]), len(models))
     _move_passages(conversations, models, sent, weights, by_call)
     by_call[_TOOLS] = _weigh_tools(conversations, entries, len(models))
-    has_input = np.bincount(sent["call"][sent["slot"] == Slot.INPUT], minlength=len(models)) > 0
+    has_input = np.zeros(len(models), bool)
+    has_input[sent["call"][sent["is_input"]]] = True
     by_call[:, ~has_input | (batch.records["dropped_attributes"][models] > 0)] = np.nan
-    prompts = sent.take(digests.take(sent["place"]) != 0)
     return by_call, _sums(prompts["call"], digests[prompts["place"]], len(models))
 
 
@@ -140,9 +143,11 @@ def _part_tokens(parts: list[Part]) -> Column:
 
 
 def _weigh_tools(conversations: Conversations, entries: Table, call_count: int) -> Column:
-    own = entries["slot"] == Slot.TOOLS
+    is_request = (entries["slot"] == int(Slot.INPUT)) & ~entries["piece"]
+    entries = entries.take((entries["call"] >= 0) & (is_request | (entries["slot"] == int(Slot.TOOLS))))
+    own = entries["slot"] == int(Slot.TOOLS)
     lacks_own = np.bincount(entries["call"][own], minlength=call_count) == 0
-    holders = entries.take(own | ((entries["slot"] == Slot.INPUT) & ~entries["piece"] & lacks_own[entries["call"]]))
+    holders = entries.take(own | lacks_own[entries["call"]])
     ids, place = factorize(holders["text"])
     offers = conversations.definitions(ids)
     spelled = [f"{tool.name} {tool.description} {as_text(tool.parameters)}" for tools in offers for tool in tools]

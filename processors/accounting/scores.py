@@ -32,7 +32,8 @@ class _Scored:
 
     def beside(self, key: str) -> Column:
         attributes = self._batch.attributes
-        rows = self._rows_of(key) if len(self.record) else self.record
+        if not len(self.record) or not len(rows := self._rows_of(key)):
+            return np.zeros(len(self.record), TEXT)
         found = find(mix(self.record, self.item), mix(attributes["record"][rows], attributes["item"][rows]))
         return np.append(attributes["value"][rows], TEXT.type(0))[found]
 
@@ -87,6 +88,8 @@ def explanations(batch: Batch) -> dict[int, str]:
 def times_without_afterthoughts(batch: Batch) -> dict[str, Column]:
     """Columns of `traces`. A child span that only delivers a score, perhaps days later, does not prolong its run."""
     records, traces = batch.records, batch.traces
+    if NAME not in batch.keys.values():
+        return {}
     rows = _Scored(batch).record
     rows = rows[batch.is_span[rows] & (records["parent_span_id"][rows] != 0)]
     rows = rows[np.isin(records.get("kind", np.uint8)[rows], (Kind.other, Kind.evaluation))]

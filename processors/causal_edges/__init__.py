@@ -5,6 +5,7 @@ from pydantic import Field
 from ...pipeline.batch import Batch
 from ...pipeline.components import Context
 from ...pipeline.settings import Settings
+from ..conversation.conversations import forget_content
 from .agents import REJECTED, join_agents
 from .continuity import check_continuity
 from .exchanges import follow_exchanges
@@ -31,7 +32,9 @@ class CausalEdges:
         self._config = config
 
     def process_traces(self, batch: Batch) -> Batch:
-        return derive_causes(batch, self._config)
+        batch = derive_causes(batch, self._config)
+        forget_content(batch)  # No later step reads it, and it is as large as the texts themselves.
+        return batch
 
 
 def derive_causes(batch: Batch, config: CausalEdges.Config) -> Batch:

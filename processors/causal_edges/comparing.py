@@ -11,7 +11,7 @@ HANDOFF_PREFIXES = ("transfer_to_", "handoff")
 _NAME_SEPARATORS = ("_", ".", "-", ":", "/")
 _SHORTEST_QUOTE = 16
 _LONGEST_QUOTE = 256
-_SHARED_WHEN_CUT = 32
+_KEPT_WHEN_CUT, _SHARED_WHEN_CUT = 0.8, 32
 
 
 def same_tool(requested: str, ran: str) -> bool:
@@ -54,8 +54,11 @@ def holds(text: str, tool: Step) -> bool:
     return result[:_LONGEST_QUOTE] in text or (result[0] in "{[" and parsed(result) == parsed(text))
 
 
-def is_cut(text: str, whole: str) -> bool:
-    """Whether `text` starts or ends as `whole` does and lacks a fifth of it. A summary is not a cut."""
-    if len(text) > 0.8 * len(whole) or len(whole) - len(text) < _SHARED_WHEN_CUT or parsed(text) == parsed(whole):
+def is_cut(text: str, tool: Step) -> bool:
+    """Whether `text` starts or ends as the tool's result does and lacks a fifth of it. A summary is not a cut."""
+    if len(text) > _KEPT_WHEN_CUT * len(tool.result):  # Its wrapping only adds to it.
         return False
-    return text[:_SHARED_WHEN_CUT] == whole[:_SHARED_WHEN_CUT] or text[-_SHARED_WHEN_CUT:] == whole[-_SHARED_WHEN_CUT:]
+    whole, shared = tool.bare_result, _SHARED_WHEN_CUT
+    if len(text) > _KEPT_WHEN_CUT * len(whole) or len(whole) - len(text) < shared:
+        return False
+    return (text[:shared] == whole[:shared] or text[-shared:] == whole[-shared:]) and parsed(text) != parsed(whole)

@@ -20,6 +20,9 @@ _ALPHANUMERIC = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0
 _PROPAGATED, _OBSERVED, _INFERRED = Edge.value_propagated, Evidence.observed, Evidence.strongly_supported
 _MODEL = Kind.model.value
 
+_Origin = tuple[Step | None, Evidence]
+_NO_ORIGIN: _Origin = None, Evidence.unknown
+
 
 def trace_values(steps: list[Step], tools: list[Step], sources: list[Source], ledger: Ledger) -> None:
     """`tools` are those of the trace's steps whose arguments are known."""
@@ -31,21 +34,21 @@ def trace_values(steps: list[Step], tools: list[Step], sources: list[Source], le
         index = _index(sources, (value for _, values in wanted for _, value in values))
     opening = _opening(steps, sources)
     # A value that a model made up stays its own, even once a tool has echoed it.
-    origins: dict[str, Step | None] = {}
+    origins: dict[str, _Origin] = {}
     for tool, values in wanted:
         # Parallel calls were all written before any of them ran.
         author = tool.requester or tool
+        written = author.start + CLOCK_SLACK
         for path, value in values:
             if value in origins:
-                origin = origins[value]
+                origin, evidence = origins[value]
             elif opening and any(_mentions(text, value) for text in opening):
-                origin = origins[value] = None
+                origin, evidence = origins[value] = _NO_ORIGIN
             else:
                 candidates = sources[: author.heard] if index is None else _narrowed(sources, index, value, author)
-                origin = origins[value] = _first_seen(value, candidates, author.start + CLOCK_SLACK)
-            if origin and origin.end <= author.start + CLOCK_SLACK and origin.start <= author.start:
-                proven = len(value) >= _SHORTEST_PROOF and _NOT_PLAIN_WORDS.search(value)
-                ledger.edge(origin.row, tool.row, _PROPAGATED, _OBSERVED if proven else _INFERRED, "argument " + path)
+                origin, evidence = origins[value] = _first_seen(value, candidates, written)
+            if origin and origin.end <= written and origin.start <= author.start:
+                ledger.edge(origin.row, tool.row, _PROPAGATED, evidence, "argument " + path)
 
 
 def _distinctive(arguments: Any) -> list[tuple[str, str]]:
@@ -58,7 +61,8 @@ def _distinctive(arguments: Any) -> list[tuple[str, str]]:
             if _SHORTEST <= len(value) <= _LONGEST and value.count(" ") <= _MOST_SPACES:
                 found.append((path, value))
         elif kind is dict and len(queue) < 4 * _MOST_VALUES:
-            queue += [(f"{path}.{key}", item) for key, item in value.items()]
+            for key, item in value.items():
+                queue.append((f"{path}.{key}", item))
         elif kind is list and len(queue) < 4 * _MOST_VALUES:
             queue += [(f"{path}[]", item) for item in value[:_MOST_VALUES]]
         elif (kind is int or kind is float) and len(text := str(value)) >= _SHORTEST and not text.endswith("00"):
@@ -81,13 +85,14 @@ def _opening(steps: list[Step], sources: list[Source]) -> list[str]:
     return [said]
 
 
-def _first_seen(value: str, candidates: Iterable[Source], written: int) -> Step | None:
+def _first_seen(value: str, candidates: Iterable[Source], written: int) -> _Origin:
     for text, origin in candidates:
         if value in text and _mentions(text, value) and (origin is None or origin.end <= written):
+            if _NOT_PLAIN_WORDS.search(value):
+                return origin, _OBSERVED if len(value) >= _SHORTEST_PROOF else _INFERRED
             # Plain words turn up in any prose. They count only as a whole field.
-            whole = _NOT_PLAIN_WORDS.search(value) or text.strip() == value or _is_field(text, value)
-            return origin if whole else None
-    return None
+            return (origin, _INFERRED) if text.strip() == value or _is_field(text, value) else _NO_ORIGIN
+    return _NO_ORIGIN
 
 
 def _is_field(text: str, value: str) -> bool:

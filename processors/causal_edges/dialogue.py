@@ -189,8 +189,8 @@ class Dialogue:
         if not tool.result:
             tool.result = text
             self.sources.append((text, tool))
-        elif len(text) < len(tool.result) and is_cut(text, whole := tool.bare_result):
-            detail = f"the model got {len(text):,} of its result's {len(whole):,} characters"
+        elif is_cut(text, tool):
+            detail = f"the model got {len(text):,} of its result's {len(tool.bare_result):,} characters"
             self._ledger.finding(tool.row, Finding.result_truncated, Severity.warning, tool.name, detail)
         if self._errors and not self._spans.failed[tool.row]:
             self._report_errors(tool.name, recovered=True)

@@ -52,11 +52,12 @@ def _look_for_result(inquiry: Inquiry, tool: Step) -> None:
 
 def _find_loops(inquiry: Inquiry, tools: list[Step], loop_length: int) -> None:
     """A loop soon asks the same question again and gets the same answer. A call that learns something is none."""
-    by_question: defaultdict[tuple[str, bytes], list[int]] = defaultdict(list)
-    for place, tool in enumerate(tools):
-        by_question[tool.name, _canonical(tool.arguments)].append(place)
-    if len(by_question) + loop_length - 1 > len(tools):
+    questions = [(tool.name, _canonical(tool.arguments)) for tool in tools]
+    if len(set(questions)) + loop_length - 1 > len(tools):
         return
+    by_question: defaultdict[tuple[str, bytes], list[int]] = defaultdict(list)
+    for place, question in enumerate(questions):
+        by_question[question].append(place)
     for repeats in (places for places in by_question.values() if len(places) >= loop_length):
         answers = [None if inquiry.spans.failed[tools[place].row] else tools[place].bare_result for place in repeats]
         by_answer: defaultdict[str | None, list[int]] = defaultdict(list)

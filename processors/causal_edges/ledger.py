@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from enum import StrEnum, auto
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -84,7 +85,7 @@ class Ledger:
         self._findings: dict[tuple[int, Finding, str], tuple[Severity, str]] = {}
 
     def edge(self, cause: int, effect: int, kind: Edge, evidence: Evidence, detail: str) -> None:
-        self._edges[kind, evidence, detail] += cause, effect
+        self._edges[kind, evidence, detail].extend((cause, effect))
 
     def causes(self, kind: Edge, evidence: Evidence, detail: str) -> list[int]:
         return self._edges.get((kind, evidence, detail), [])[::2]
@@ -101,7 +102,7 @@ class Ledger:
         """One row for each cause, effect and type, with the strongest evidence. A trace id of zero is the row's own."""
         records, strength = self._batch.records, list(Evidence)
         reasons = sorted(self._edges, key=lambda reason: (strength.index(reason[1]), reason))
-        ends = np.array([row for reason in reasons for row in self._edges[reason]], np.int64)
+        ends = np.fromiter(chain.from_iterable(map(self._edges.__getitem__, reasons)), np.int64)
         cause, effect = ends[::2], ends[1::2]
         reason = np.repeat(np.arange(len(reasons)), [len(self._edges[reason]) // 2 for reason in reasons])
         words = self._texts([word[:_LONGEST_DETAIL] for reason in reasons for word in reason]).reshape(-1, 3)[reason]

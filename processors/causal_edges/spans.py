@@ -1,5 +1,6 @@
 """What every rule needs to know about the spans of a batch."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -37,10 +38,12 @@ class Spans:
         """What `accounting` found, with each call's `row`."""
         if "calls" in batch.derived:
             rows = span_rows(batch, self.calls["trace"], self.calls["span_id"])
-            self.calls = self.calls.having(row=rows).take(rows >= 0)
+            self.calls = self.calls.having(row=rows)
+            if (rows < 0).any():
+                self.calls = self.calls.take(rows >= 0)
             rows = self.calls["row"]
             self.original = originals(batch, self.calls, rows)
-            self.real &= (self.kind != Kind.model) & (self.kind != Kind.tool)
+            self.real &= (self.kind != int(Kind.model)) & (self.kind != int(Kind.tool))
             self.real[rows] = self.kept[rows] & self.calls["counted"]
             self.failed[rows] |= self.calls["failed"]
 
@@ -90,13 +93,13 @@ class Spans:
     def after(self, row: int, among: Column, most: int) -> list[int]:
         """The first few of the rows `among`, which ascend, that start in the same trace once `row` has ended."""
         first = self.first_row_of_trace(row)
-        last = first + self.batch.traces["span_count"][self.trace[row]]
-        ended = first + int(self.start[first:last].searchsorted(self.end[row] - CLOCK_SLACK))
-        begin, stop = among.searchsorted([max(ended, row + 1), int(last)])
-        return among[begin:stop][:most].tolist()
+        last = first + self.batch.traces["span_count"].item(self.trace.item(row))
+        ended = bisect_left(self.start, self.end.item(row) - CLOCK_SLACK, first, last)
+        begin = among.searchsorted(max(ended, row + 1))
+        return [later for later in among[begin : begin + most].tolist() if later < last]
 
     def first_row_of_trace(self, row: int) -> int:
-        return int(self._first_rows[self.trace[row]])
+        return self._first_rows.item(self.trace.item(row))
 
     @cached_property
     def _first_rows(self) -> Column:

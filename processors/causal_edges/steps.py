@@ -10,9 +10,10 @@ import msgspec
 import numpy as np
 
 from ...pipeline.table import Table, run_starts
+from ...pipeline.texts import Column
 from ...pipeline.vocabulary import Kind, Slot
 from ..conversation import Message
-from ..conversation.conversations import first_appearances
+from ..conversation.conversations import first_appearances, is_sent
 from ..conversation.reading import read
 from ..conversation.tool_values import arguments_in, result_in
 from .ledger import Evidence
@@ -64,19 +65,19 @@ def steps_by_trace(spans: Spans) -> Iterator[list[Step]]:
     place = np.full(len(spans.batch), -1)
     place[rows] = np.arange(len(rows))
     entries = entries.having(step=place[entries["span"]])
-    of_model = spans.kind[entries["span"]] == Kind.model
-    _add_messages(spans, steps, entries.take((entries["step"] >= 0) & of_model))
-    _add_tool_values(spans, steps, entries.take((entries["step"] >= 0) & ~of_model))
+    of_step, of_model = entries["step"] >= 0, spans.kind[entries["span"]] == int(Kind.model)
+    _add_messages(spans, steps, entries, of_step & of_model)
+    _add_tool_values(spans, steps, entries.take(of_step & ~of_model))
     bounds = [*np.flatnonzero(run_starts(spans.trace[rows])).tolist(), len(rows)]
     yield from (steps[begin:stop] for begin, stop in pairwise(bounds))
 
 
-def _add_messages(spans: Spans, steps: list[Step], entries: Table) -> None:
-    sent = entries.take((entries["slot"] == Slot.INPUT) | (entries["slot"] == Slot.SYSTEM))
+def _add_messages(spans: Spans, steps: list[Step], entries: Table, among: Column) -> None:
+    sent = entries.take(among & is_sent(entries))
     new = sent.take(first_appearances(sent, spans.trace[sent["span"]]))
     for place, messages in zip(new["step"].tolist(), spans.conversations.messages(new), strict=True):
         steps[place].sent += messages
-    answers = entries.take(entries["slot"] == Slot.OUTPUT)
+    answers = entries.take(among & (entries["slot"] == int(Slot.OUTPUT)))
     for place, messages in zip(answers["step"].tolist(), spans.conversations.messages(answers), strict=True):
         steps[place].answered += messages
 
@@ -89,10 +90,10 @@ def _add_tool_values(spans: Spans, steps: list[Step], entries: Table) -> None:
 
 
 def _whole_values(spans: Spans, entries: Table, slot: Slot) -> Iterator[tuple[int, bytes | memoryview]]:
-    entries = entries.take(entries["slot"] == slot)
+    entries = entries.take(entries["slot"] == int(slot))
     first = run_starts(entries["span"])
     rows = entries["span"][first].tolist()
     texts: list[bytes | memoryview] = list(spans.batch.texts.views(entries["text"][first]))
-    for split in np.unique(np.cumsum(first)[~first] - 1).tolist():
+    for split in set((np.cumsum(first)[~first] - 1).tolist()):
         texts[split] = spans.conversations.whole(rows[split], slot) or b""
     return zip(entries["step"][first].tolist(), texts, strict=True)

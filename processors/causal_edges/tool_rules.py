@@ -4,6 +4,7 @@ import numpy as np
 
 from ...pipeline.texts import Column
 from ...pipeline.vocabulary import Kind, Slot
+from ..conversation import ToolDefinition
 from ..conversation.loose_json import parsed
 from .comparing import same_tool
 from .declared import Statement
@@ -19,18 +20,19 @@ def check_offers(inquiry: Inquiry) -> None:
     """Compares what was chosen with the definitions that the call was sent, or else with the latest discovery."""
     spans = inquiry.spans
     entries = spans.conversations.entries
-    entries = entries.take((entries["slot"] == Slot.TOOLS) & (spans.kind[entries["span"]] == Kind.model))
+    entries = entries.take(entries["slot"] == int(Slot.TOOLS))
+    entries = entries.take(spans.kind[entries["span"]] == int(Kind.model))
     # A span that lost attributes may have lost definitions.
     entries = entries.take(spans.batch.records["dropped_attributes"][entries["span"]] == 0)
-    offers: dict[int, list[str]] = {}
+    offers: dict[int, list[ToolDefinition]] = {}
     for row, tools in zip(entries["span"].tolist(), spans.conversations.definitions(entries["text"]), strict=True):
-        offers.setdefault(row, []).extend([tool.name for tool in tools])
+        offers.setdefault(row, []).extend(tools)
     discoveries = inquiry.declared.having("tool.discovery.exposed_tools")
-    for row, offered in offers.items():
-        for message in inquiry.steps[row].answered if offered and row in inquiry.steps else ():
+    for row, tools in offers.items():
+        for message in inquiry.steps[row].answered if tools and row in inquiry.steps else ():
             for part in message.parts:
                 if part.type == "tool_call":
-                    _check_offer(inquiry, row, part.name, offered)
+                    _check_offer(inquiry, row, part.name, [tool.name for tool in tools])
     if discoveries:
         rows = np.array([discovery.row for discovery in discoveries])
         for tool, latest in zip(inquiry.tools.tolist(), np.searchsorted(rows, inquiry.tools) - 1, strict=True):

@@ -15,8 +15,8 @@ from ...pipeline.texts import Column, Texts
 from ...pipeline.vocabulary import Slot
 from .locate import ROLES, locate
 from .message import Content, Document, Message, Role, ToolDefinition
-from .reading import common_message, read, read_messages
-from .tool_values import arguments_in, definitions_in, documents_in, result_in
+from .reading import common_message, read, read_definitions, read_messages
+from .tool_values import arguments_in, documents_in, result_in
 
 _SLOTS = len(Slot)
 
@@ -34,6 +34,11 @@ class _Memo:
 
 
 _memos: WeakKeyDictionary[Texts, _Memo] = WeakKeyDictionary()
+
+
+def forget_content(batch: Batch) -> None:
+    """Frees what has been parsed. Whoever reads the batch after this parses it again."""
+    _memos.pop(batch.texts, None)
 
 
 class Conversations:
@@ -112,11 +117,10 @@ class Conversations:
 
     def definitions(self, ids: Column) -> list[list[ToolDefinition]]:
         """The tool definitions in each text."""
-        known = self._memo.definitions
-        for text_id in factorize(ids)[0].tolist():
-            if text_id not in known:
-                known[text_id] = read(self.batch.texts[text_id], definitions_in, [])
-        return list(map(known.__getitem__, ids.tolist()))
+        wanted, known = ids.tolist(), self._memo.definitions
+        for text_id in set(wanted).difference(known):
+            known[text_id] = read_definitions(self.batch.texts[text_id])
+        return list(map(known.__getitem__, wanted))
 
     def _uncommon(self, text_id: int, role: Role) -> tuple[Message, ...]:
         known = self._memo.uncommon
@@ -146,6 +150,11 @@ class Conversations:
             else:
                 values.append(Value(0, "", 0, slot, text, []))
         return [value.text for value in values]
+
+
+def is_sent(entries: Table) -> Column:
+    """A mask of the entries that are a model call's instructions or input."""
+    return (entries["slot"] == int(Slot.INPUT)) | (entries["slot"] == int(Slot.SYSTEM))
 
 
 def reading_codes(entries: Table) -> Column:

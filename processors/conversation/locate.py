@@ -6,7 +6,7 @@ from typing import get_args
 import numpy as np
 
 from ...pipeline.batch import BODY, OWN, Batch
-from ...pipeline.table import Table, factorize, find, mix, offsets_of, ranges, run_starts
+from ...pipeline.table import Table, find, mix, offsets_of, ranges, run_starts
 from ...pipeline.texts import TEXT, Column
 from ...pipeline.traces import parents
 from ...pipeline.values import ValueType
@@ -29,13 +29,12 @@ def locate(batch: Batch, original: Column) -> Table:
     piece     whether the text fills a hole in the frame before it
     """
     attributes = batch.attributes
-    heads = np.flatnonzero(attributes["slot"])
-    pieces = attributes["type"][heads] == ValueType.PIECE
-    starts = np.flatnonzero(~pieces)
-    sizes = np.diff(starts, append=len(heads))
-    heads = heads[starts]
-    values = attributes.take(heads).having(head=heads, size=sizes)
-    values = values.take((values["slot"] != Slot.OTHER) & (values["value"] != 0) & (values["item"] >= OWN))
+    rows = np.flatnonzero(attributes["slot"] != 0)
+    piece = attributes["type"] == int(ValueType.PIECE)
+    starts = np.flatnonzero(~piece[rows])
+    heads = rows[starts]
+    values = attributes.take(heads).having(head=heads, size=np.diff(starts, append=len(rows)))
+    values = values.take((values["slot"] != int(Slot.OTHER)) & (values["value"] != 0) & (values["item"] >= OWN))
     span = _spans_of(batch, values)
     values = values.having(span=span).take(span >= 0)
     values = _without_repeats(batch, values, original)
@@ -44,7 +43,7 @@ def locate(batch: Batch, original: Column) -> Table:
     return Table(
         **{name: np.repeat(column, values["size"]) for name, column in spread.items()},
         text=attributes["value"][rows],
-        piece=attributes["type"][rows] == ValueType.PIECE,
+        piece=piece[rows],
     )
 
 
@@ -68,8 +67,9 @@ def _without_repeats(batch: Batch, values: Table, original: Column) -> Table:
     """Of each slot of each span, the values in the best place that has any, in order."""
     span, record, slot = values["span"], values["record"], values["slot"]
     group = original[span] * len(Slot) + slot
-    if len(factorize(group)[0]) == len(group):
-        return values.take(np.argsort(group, kind="stable"))
+    order = np.argsort(group, kind="stable")
+    if run_starts(group[order]).all():
+        return values.take(order)
     place = np.select([record != span, values["item"] != OWN], [_ON_LOG, _ON_EVENT], _ON_SPAN)
     on_span = place == _ON_SPAN
     place = (place + _ON_COPY * (original[span] != span)) * len(batch) + span

@@ -9,7 +9,7 @@ import numpy as np
 from ...pipeline.table import factorize, run_starts
 from ...pipeline.texts import Column
 from ...pipeline.vocabulary import Slot
-from .conversations import Conversations
+from .conversations import Conversations, is_sent
 from .message import Document
 
 _SHORTEST, _COMPARED = 12, 200
@@ -30,11 +30,13 @@ class Passage(NamedTuple):
 def find_passages(conversations: Conversations, models: Column) -> list[Passage]:
     """Each distinct message that these model calls were sent is searched once in each trace."""
     entries, trace = conversations.entries, conversations.batch.records["trace"]
-    sources = np.unique(entries["span"][entries["slot"] == Slot.DOCUMENTS])
+    sources = entries["span"][entries["slot"] == int(Slot.DOCUMENTS)]
     if not len(sources):
         return []
-    sent = entries.take(np.isin(entries["slot"], (Slot.INPUT, Slot.SYSTEM)) & np.isin(entries["span"], models))
-    sent = sent.take(np.isin(trace[sent["span"]], trace[sources]))
+    sources = sources[run_starts(sources)]
+    searched = np.zeros(len(trace), bool)
+    searched[models] = np.bincount(trace[sources], minlength=len(conversations.batch.traces))[trace[models]]
+    sent = entries.take(searched[entries["span"]] & is_sent(entries))
     sent = sent.take(run_starts(np.maximum.accumulate(factorize(trace[sent["span"]] << 32 | sent["text"])[1])))
     coming, passages = deque(sources.tolist()), []
     recent: deque[tuple[int, Document, set[str]]] = deque(maxlen=_RECENT_DOCUMENTS)

@@ -1,5 +1,6 @@
 """Recognises messages and their parts by shape, whichever provider or framework wrote them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from .loose_json import as_list, as_text, first_of, parsed, unflattened
@@ -15,6 +16,7 @@ ROLES: dict[str, Role] = {
 
 _LANGCHAIN_TYPES = ("system", "human", "ai", "tool", "AIMessageChunk")
 _BODY_KEYS = ("parts", "content", "contents", "blocks")
+_BODY_OR_TEXT_KEYS = (*_BODY_KEYS, "text", "refusal")
 _MESSAGE_KEYS = {*_BODY_KEYS, "role", "id", "tool_call_id", "name", "finish_reason", "index", "refusal"}
 _NEVER_IN_A_PART = {"role", "message", "finish_reason"}
 _CALL_LIST_KEYS = ("tool_calls", "toolCalls", "function_call")
@@ -56,13 +58,13 @@ def _messages(value: Any, role: Role) -> list[Message] | None:
     """None if `value` has no known shape."""
     if value is None:
         return []
-    if isinstance(value, dict) and not all(map(str.isdecimal, value)):
+    if isinstance(value, dict) and ("role" in value or not all(map(str.isdecimal, value))):
         return _messages_of_object(unflattened(value), role)
     if not isinstance(value, dict | list):
         return None
     items = [item for item in as_list(value) if item is not None]
-    if items and all(map(_is_part, items)):
-        return [_message(role, _parts(items), {})]
+    if items and len(parts := list(filter(None, map(_lone_part, items)))) == len(items):
+        return [_message(role, _said(parts), {})]
     read = [_messages(parsed(item), role) for item in items]
     if items and all(found is None for found in read):
         return None
@@ -74,20 +76,22 @@ def _messages(value: Any, role: Role) -> list[Message] | None:
 
 
 def _messages_of_object(fields: dict[str, Any], role: Role) -> list[Message] | None:
+    if "lc" in fields or "type" in fields:
+        match fields:
+            case {"lc": 1, "id": [*_, str(kind)], "kwargs": dict(inner)} if "Message" in kind:
+                return [_read_message(inner, _role(kind, role))]
+            case {"type": kind, "data": dict(inner)} if kind in _LANGCHAIN_TYPES:
+                return [_read_message(inner, _role(kind, role))]
+            case {"type": kind, "content": _} if kind in _LANGCHAIN_TYPES:
+                return [_read_message(fields, _role(kind, role))]
+    if isinstance(fields.get("role"), str):
+        return [_read_message(fields, role)]
     match fields:
-        case {"lc": 1, "id": [*_, str(kind)], "kwargs": dict(inner)} if "Message" in kind:
-            return [_read_message(inner, _role(kind, role))]
-        case {"type": kind, "data": dict(inner)} if kind in _LANGCHAIN_TYPES:
-            return [_read_message(inner, _role(kind, role))]
-        case {"type": kind, "content": _} if kind in _LANGCHAIN_TYPES:
-            return [_read_message(fields, _role(kind, role))]
-        case {"role": str()}:
-            return [_read_message(fields, role)]
         case {"message": dict(inner)} | {"content": {"parts": _} as inner}:  # a choice, candidate or generation
             reason = first_of(fields, ("finish_reason", "finishReason"))
             return _messages_of_object({"finish_reason": reason} | inner, role)
-    if _is_part(fields):
-        return [_message(role, _parts(fields), {})]
+    if part := _lone_part(fields):
+        return [_message(role, _said([part]), {})]
     if (enclosed := _enclosed(fields, role)) is not None:
         return enclosed
     has_body = fields.keys() & _BODY_KEYS and fields.keys() <= _MESSAGE_KEYS
@@ -107,22 +111,23 @@ def _enclosed(fields: dict[str, Any], role: Role) -> list[Message] | None:
 
 
 def _role(name: Any, default: Role) -> Role:
-    return ROLES.get(as_text(name).lower().removesuffix("chunk").removesuffix("message"), default)
+    name = as_text(name)
+    return ROLES.get(name) or ROLES.get(name.lower().removesuffix("chunk").removesuffix("message"), default)
 
 
 def _read_message(fields: dict[str, Any], default_role: Role) -> Message:
     role = _role(fields.get("role"), default_role)
-    body = first_of(fields, (*_BODY_KEYS, "text", "refusal"))
+    body = first_of(fields, _BODY_OR_TEXT_KEYS)
     parts = _parts(None if body == '""' else body)
-    if "content" in fields:  # OpenInference may give the text in both.
-        parts += [part for part in _parts(fields.get("contents")) if part not in parts]
+    if "contents" in fields and "content" in fields:  # OpenInference may give the text in both.
+        parts += [part for part in _parts(fields["contents"]) if part not in parts]
     if isinstance(reasoning := first_of(fields, ("reasoning_content", "reasoning")), str) and reasoning:
         parts.insert(0, Part("reasoning", reasoning))
     extra = fields.get("additional_kwargs")
-    listed = first_of(fields, _CALL_LIST_KEYS) or (isinstance(extra, dict) and extra.get("tool_calls")) or None
-    inline = {part.id for part in parts if part.type == "tool_call"}
-    calls = [_call(call) for call in as_list(parsed(listed)) if isinstance(call, dict)]
-    parts += [call for call in calls if (call.id or call.name) and not (call.id and call.id in inline)]
+    if listed := first_of(fields, _CALL_LIST_KEYS) or (isinstance(extra, dict) and extra.get("tool_calls")):
+        inline = {part.id for part in parts if part.type == "tool_call"}
+        calls = [_call(call) for call in as_list(parsed(listed)) if isinstance(call, dict)]
+        parts += [call for call in calls if (call.id or call.name) and not (call.id and call.id in inline)]
     return _message(role, parts, fields)
 
 
@@ -132,8 +137,9 @@ def _message(role: Role, parts: list[Part], fields: dict[str, Any]) -> Message:
     if types == {"tool_call_response"}:
         role = "tool"
     elif "tool_call" in types:
-        # OpenLLMetry repeats a call of the Responses API as a text.
-        role, parts = "assistant", [part for part in parts if not _spells_a_call(part)]
+        role = "assistant"
+        if "text" in types:  # OpenLLMetry repeats a call of the Responses API as a text.
+            parts = [part for part in parts if not _spells_a_call(part)]
     elif role == "tool" and "tool_call_response" not in types:
         parts = [_response(fields, "\n".join(part.content for part in parts))]
     return Message(role, parts, as_text(first_of(fields, ("finish_reason", "finishReason", "stop_reason"))))
@@ -144,20 +150,23 @@ def _spells_a_call(part: Part) -> bool:
     return part.type == "text" and isinstance(spelled, dict) and spelled.get("type") in _CALL_TYPES
 
 
-def _is_part(value: Any) -> bool:
-    return isinstance(value, dict) and _NEVER_IN_A_PART.isdisjoint(value) and _part(value) is not None
+def _lone_part(value: Any) -> Part | None:
+    """A part that stands outside any message."""
+    return _part(value) if isinstance(value, dict) and _NEVER_IN_A_PART.isdisjoint(value) else None
 
 
 def _parts(value: Any) -> list[Part]:
-    parts = []
-    for item in as_list(value):
-        if isinstance(item, dict):
-            part = _part(item) or Part("other" if "type" in item else "text", as_text(item))
-        else:
-            part = Part("text", as_text(item))
-        if part.content or part.type in ("tool_call", "tool_call_response"):
-            parts.append(part)
-    return parts
+    return _said(map(_any_part, as_list(value)))
+
+
+def _any_part(item: Any) -> Part:
+    if isinstance(item, dict):
+        return _part(item) or Part("other" if "type" in item else "text", as_text(item))
+    return Part("text", as_text(item))
+
+
+def _said(parts: Iterable[Part]) -> list[Part]:
+    return [part for part in parts if part.content or part.type in ("tool_call", "tool_call_response")]
 
 
 def _part(fields: dict[str, Any]) -> Part | None:

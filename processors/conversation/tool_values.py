@@ -8,6 +8,8 @@ from .loose_json import as_list, as_text, first_of, parsed, unflattened
 from .message import Document, ToolDefinition
 
 _PYTHON_CALL = {"args", "kwargs", "sanitize_inputs_outputs"}
+_RESULT_MARKS = {"lc", "type", "content", "raw_output", "request", "output", "result"}
+"""Each wrapping of a result has one of these keys."""
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
 _DEFINITION_WRAPPERS = (
     *("tools", "functionDeclarations", "function_declarations", "function", "toolSpec", "tool", "json_schema"),
@@ -49,6 +51,8 @@ def result_in(value: Any) -> str:
 
 
 def _wrapped_result(value: Any) -> Any:
+    if isinstance(value, dict) and _RESULT_MARKS.isdisjoint(value):
+        return None
     match value:
         case {"lc": 1, "kwargs": dict(inner)} | {"type": "tool", "data": dict(inner)}:
             return inner

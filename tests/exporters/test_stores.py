@@ -1,17 +1,20 @@
 """Both stores, embedded and behind servers."""
 
+import contextlib
 import json
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
 import pymongo
 import pytest
 
 from spanmill.analysis.run import open_run
 from spanmill.analysis.store import Store
 from spanmill.analysis.trace_document import trace_document
-from spanmill.exporters.clickhouse.connection import connect
+from spanmill.exporters.clickhouse.connection import connect, insert
 from spanmill.exporters.clickhouse.settings import ClickHouseSettings
 from spanmill.migrations import clickhouse, mongodb
 from spanmill.pipeline.errors import UserError
@@ -91,6 +94,24 @@ def test_a_resent_conversation_is_stored_once_for_each_trace(any_stores):
         assert sorted(map(json.loads, stored), key=str) == [ANSWER, QUESTION]
     in_clickhouse = any_stores.value("SELECT count() FROM stored_payloads")
     assert in_clickhouse == (4 if any_stores.store.mongodb is None else 0)
+
+
+@pytest.mark.parametrize("count", [119, 128, 300])
+def test_any_number_of_distinct_names_is_stored(sidecar, count):
+    names = [f"step {number:03}" for number in range(count)]
+    sidecar.send(*(span(name, id=number) for number, name in enumerate(names, 1)))
+    sidecar.flush()
+    batch = open_run(sidecar.store, TRACE).batch
+    assert sorted(batch.texts.strings_of(batch.records["name"])) == names
+
+
+@pytest.mark.parametrize("compress", ["lz4", "zstd", "none"])
+def test_a_server_reads_each_compression(tmp_path, external_stores, compress):
+    endpoint = external_stores["SPANMILL_CLICKHOUSE_URL"]
+    with contextlib.closing(connect(ClickHouseSettings(endpoint=endpoint), tmp_path)) as client:
+        settings = ClickHouseSettings(endpoint=endpoint, compress=compress)
+        insert(client, settings, "stored_payloads", pa.table({"received": [int(time.time())], "text": ["é\n" * 500]}))
+        assert client.query("SELECT text FROM stored_payloads").result_rows == [("é\n" * 500,)]
 
 
 def test_unknown_is_null(sidecar):

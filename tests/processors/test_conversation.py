@@ -12,7 +12,7 @@ from spanmill.processors.conversation.shapes import messages_in
 from spanmill.processors.conversation.tool_values import arguments_in, definitions_in, documents_in, result_in
 from support.agent_runs import analysed, model, says, tool
 from support.shared import CASES, batches_of, needs_shared
-from support.telemetry import batch_of, log
+from support.telemetry import batch_of, log, span
 
 ARGUMENTS, SPELLED = {"city": "Oslo"}, '{"city": "Oslo"}'
 EXCHANGE = [
@@ -258,23 +258,41 @@ PARTS = st.one_of(
     st.fixed_dictionaries({"type": st.just("text"), "content": WORDS}),
     st.fixed_dictionaries({"type": st.just("tool_call"), "id": WORDS, "arguments": WORDS | st.just(ARGUMENTS)}),
     st.fixed_dictionaries({"type": st.just("tool_call_response"), "id": WORDS, "response": WORDS}),
+    st.fixed_dictionaries({"type": st.sampled_from(["tool_call", "tool_call_response"]), "content": WORDS}),
 )
+CALLS = st.fixed_dictionaries(
+    {"id": WORDS, "function": st.fixed_dictionaries({"name": WORDS, "arguments": WORDS})},
+    optional={"type": st.just("function")},
+)
+BESIDE_THE_ROLE = {
+    **dict.fromkeys(("content", "name", "finish_reason"), WORDS | st.none() | st.just('""')),
+    "tool_call_id": WORDS,
+    "tool_calls": st.lists(CALLS, max_size=2),
+}
 ROLES = st.sampled_from(["system", "user", "assistant", "tool"])
 FLAT = (
     "content",
+    "name",
     "tool_call_id",
     *(f"tool_calls.0.tool_call.{k}" for k in ("id", "function.name", "function.arguments")),
 )
 
 
 @given(
-    st.fixed_dictionaries({"role": ROLES, "parts": st.lists(PARTS, max_size=2)})
+    st.fixed_dictionaries({"role": ROLES, "parts": st.lists(PARTS, max_size=2)}, optional=BESIDE_THE_ROLE)
+    | st.fixed_dictionaries({"role": ROLES}, optional=BESIDE_THE_ROLE)
     | st.fixed_dictionaries({"message.role": ROLES}, optional={f"message.{key}": WORDS for key in FLAT})
 )
-@settings(max_examples=300)
+@settings(max_examples=600)
 def test_the_shortcut_changes_no_result(message):
     quick = common_message(json.dumps(message).encode())
     assert quick is None or [quick] == messages_in(message, "user")
+
+
+def test_a_tool_response_may_stand_under_content():
+    message = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "a", "content": "found"}]}
+    batch = analysed(batch_of(span("chat", {"gen_ai.input.messages": json.dumps([message])})))
+    assert Conversations(batch).of(0).input[0].parts == [Part("tool_call_response", id="a", response="found")]
 
 
 # These record no message lists, or lose the end of them.
