@@ -43,12 +43,15 @@ class OpenTrace(msgspec.Struct, gc=False):
         return self.size + (self.earlier.size if self.earlier and self.continues else 0)
 
 
+Traces = dict[bytes, OpenTrace]
+
+
 class Assembly:
     """Times are ns of the wall clock."""
 
     def __init__(self, settings: SpoolSettings) -> None:
         self._settings = settings
-        self.open: dict[bytes, OpenTrace] = {}
+        self.open: Traces = {}
         self._unlinked: list[bytes] = []
 
     def add(self, address: int, batch: Batch, size: int, now: int) -> None:
@@ -105,7 +108,7 @@ class Assembly:
     def hurried(self) -> Iterator[bytes]:
         return (trace_id for trace_id, state in self.open.items() if state.hurried)
 
-    def put_back(self, traces: dict[bytes, OpenTrace]) -> None:
+    def put_back(self, traces: Traces) -> None:
         """Reopen traces whose release failed, with whatever has arrived for them since."""
         for trace_id, state in traces.items():
             if newer := self.open.get(trace_id):

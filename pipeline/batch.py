@@ -59,6 +59,7 @@ OWN = 0
 BODY = 2**40
 """The `item` of a log's body, whose key is empty."""
 STATUS_ERROR = 2
+_CORE_TABLES = ("records", "attributes", "events", "links")
 _OVERHEAD_OF_A_VALUE, _OVERHEAD_OF_A_RECORD = 64, 300
 
 
@@ -90,7 +91,7 @@ class Batch:
     def of(texts: Texts, tables: Mapping[str, Table], refusals: tuple[Refusal, ...] = ()) -> Batch:
         """The reverse of `tables`."""
         derived = dict(tables)
-        records, attributes, events, links = map(derived.pop, ("records", "attributes", "events", "links"))
+        records, attributes, events, links = map(derived.pop, _CORE_TABLES)
         return Batch(texts, records, attributes, events, links, derived, refusals)
 
     def __len__(self) -> int:
@@ -249,7 +250,7 @@ class Batch:
     def concat(batches: Iterable[Batch], text_bytes: int = 0) -> Batch:
         """Each batch's texts are let go as the next is taken. `text_bytes` is a guess at the result's."""
         texts, refusals = Texts(room=text_bytes), []
-        parts: dict[str, list[Table]] = {}
+        parts: dict[str, list[Table]] = {name: [] for name in _CORE_TABLES}
         record_base = trace_base = 0
         for batch in batches:
             used = batch.used_texts()
@@ -263,5 +264,6 @@ class Batch:
             refusals += batch.refusals
             record_base += len(batch)
             trace_base += len(batch.derived.get("traces", ()))
+            del batch
         tables = {name: Table.concat(parts.pop(name)) for name in list(parts)}
         return Batch.of(texts, tables, tuple(refusals))

@@ -12,6 +12,7 @@ from urllib.parse import quote
 import numpy as np
 import structlog
 
+from .assembly import Traces
 from .batch import Batch, Signal
 from .counters import Counters
 from .delivery import Delivery
@@ -20,9 +21,10 @@ from .privacy.erasure import Doomed
 from .privacy.safeguards import Safeguards
 from .release import release
 from .removed_exporters import set_backlogs_aside
+from .spool.housekeeping import Housekeeper
 from .spool.set_aside import SetAside
 from .spool.settings import SpoolSettings
-from .spool.spool import Spool, Traces
+from .spool.spool import RELEASE_SIZE, Spool
 from .stage import Stage, without_message
 from .turns import turn
 
@@ -57,9 +59,12 @@ class Lane:
         self.id, self.stages, self._counters = id, stages, counters
         self.observers: list[ReleaseObserver] = []
         self._cipher, self._tombstones = safeguards.cipher, safeguards.tombstones
-        self.spool = Spool(spool_folder(data_dir, id), settings, counters, cipher=self._cipher)
+        release_size = RELEASE_SIZE // min(len(exporters), 2)  # Each exporter works on a copy of its own.
+        self.spool = Spool(
+            spool_folder(data_dir, id), settings, counters, cipher=self._cipher, release_size=release_size
+        )
+        self._housekeeper = Housekeeper(self.spool)
         self._appending, self._set_aside = threading.Lock(), SetAside(data_dir, self._cipher)
-        self.spool.release_size //= min(len(exporters), 2)  # Each exporter works on a copy of its own.
         self._progressed = threading.Condition()
         self.deliveries = [
             Delivery(id, exporter, signals, self.spool, self._set_aside, counters, self._on_delivered, self._tombstones)
@@ -172,7 +177,7 @@ class Lane:
                 more = self._release() >= self.spool.release_size
                 if time.monotonic() - tidied > _TIDY_EVERY * self._tick or self.spool.is_crowded:
                     with self.releasing:
-                        self.spool.tidy()
+                        self._housekeeper.tidy()
                     tidied = time.monotonic()
                 if more:
                     self._wake.set()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .assembly import NS, OpenTrace
+from .assembly import NS, OpenTrace, Traces
 from .batch import NO_TRACE, Batch
 from .spool.ledger import Released
 from .spool.settings import SpoolSettings
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
 
 
 def release(
-    spooled: Batch | None, traces: dict[bytes, OpenTrace], stages: Sequence[Stage], settings: SpoolSettings, now: int
+    spooled: Batch | None, traces: Traces, stages: Sequence[Stage], settings: SpoolSettings, now: int
 ) -> Outcome:
     waiting = sum(state.records for state in traces.values())
     if spooled is None:

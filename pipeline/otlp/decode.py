@@ -86,8 +86,8 @@ class _Decoder:
             resource=resource[resource_of][scope_of],
             service=service[resource_of][scope_of],
             scope=self.origins(SCOPE, scopes, "scope")[0][scope_of],
-            flags=numpy(rows.field("flags")),
-            dropped_attributes=numpy(rows.field("dropped_attributes_count")),
+            flags=_copied(rows.field("flags")),
+            dropped_attributes=_copied(rows.field("dropped_attributes_count")),
             # Whether it has a body or a status, be that empty, so that it can be sent on as it came.
             has_field=numpy(rows.field("body" if is_log else "status").is_valid().cast(pa.uint8())).view(bool),
             **{name: unknown(len(rows), dtype) for name, dtype in _RECORD_COLUMNS.items()},
@@ -109,8 +109,8 @@ class _Decoder:
             "status": _enum(spans.field("status").field("code"), 2),
             "status_message": self.strings(spans.field("status").field("message")),
             "trace_state": self.strings(spans.field("trace_state")),
-            "dropped_events": numpy(spans.field("dropped_events_count")),
-            "dropped_links": numpy(spans.field("dropped_links_count")),
+            "dropped_events": _copied(spans.field("dropped_events_count")),
+            "dropped_links": _copied(spans.field("dropped_links_count")),
         }
 
     def log_columns(self, logs: pa.StructArray) -> dict[str, Column]:
@@ -135,10 +135,10 @@ class _Decoder:
             record=record,
             time=_times(events.field("time_unix_nano")),
             name=self.strings(events.field("name")),
-            dropped_attributes=numpy(events.field("dropped_attributes_count")),
+            dropped_attributes=_copied(events.field("dropped_attributes_count")),
         )
         if self.signal == Signal.metrics:
-            return table.having(time=unknown(len(events), np.int64), number=numpy(events.field("time_unix_nano")))
+            return table.having(time=unknown(len(events), np.int64), number=_copied(events.field("time_unix_nano")))
         return table
 
     def links(self, spans: pa.StructArray) -> Table:
@@ -151,8 +151,8 @@ class _Decoder:
             trace_id=_ids(links.field("trace_id"), TRACE_ID)[0],
             span_id=_ids(links.field("span_id"), _SPAN_ID)[0],
             trace_state=self.strings(links.field("trace_state")),
-            flags=numpy(links.field("flags")),
-            dropped_attributes=numpy(links.field("dropped_attributes_count")),
+            flags=_copied(links.field("flags")),
+            dropped_attributes=_copied(links.field("dropped_attributes_count")),
         )
 
     def read_attributes(self, owners: pa.StructArray, record: Column, item: Column) -> None:
@@ -246,6 +246,11 @@ def _ids(column: pa.Array, dtype: np.dtype) -> tuple[Column, Column]:
     picked = column if good.all() else column.take(arrow(np.flatnonzero(good)))
     ids[good] = numpy(picked.cast(pa.binary(dtype.itemsize))).view(dtype)
     return ids, ~good & (lengths > 0)
+
+
+def _copied(column: pa.Array) -> Column:
+    """A view would keep all of the requests' columns alive, which share one owner."""
+    return numpy(column).copy()
 
 
 def _times(column: pa.Array) -> Column:

@@ -1,11 +1,12 @@
 """One batch as bytes on disk.
 
-An entry is a header, then the tables as MessagePack (each column its numpy type and raw bytes), then
-the texts. The header is the magic, the format version, whether what follows it is encrypted, the length of
-the tables and of the remainder, and a checksum of all the rest.
+An entry is a header, a layout, each column's raw bytes, and the texts. The header is the magic, the format version,
+whether what follows it is encrypted, the length of the layout and of the remainder, and a checksum of all the rest.
+The layout is MessagePack: each column's table, name, numpy type and length, in the order in which they follow.
 """
 
 import struct
+from collections import defaultdict
 from pathlib import Path
 
 import msgspec
@@ -31,26 +32,28 @@ class Damaged(Exception):
     pass
 
 
-class _Layout(msgspec.Struct, array_like=True):
-    text_offsets: bytes
-    tables: dict[str, dict[str, tuple[str, bytes]]]
-
-
-_LAYOUT = msgspec.msgpack.Decoder(_Layout)
+_LAYOUT = msgspec.msgpack.Decoder(tuple[int, list[tuple[str, str, str, int]]])
+_ALIGNMENT = 8
 
 
 def encode(batch: Batch, cipher: Cipher = PLAIN, padded_to: int = 0) -> list[bytes | memoryview]:
     """Only texts that are referred to are written, so a value that was redacted never is."""
     batch = batch.compact()
-    tables = batch.tables
-    _, offsets, data = batch.texts.array.buffers()
-    columns = {
-        name: {key: (c.dtype.str, np.ascontiguousarray(c).view(np.uint8).data) for key, c in table.columns.items()}
-        for name, table in tables.items()
-    }
-    layout, texts = msgspec.msgpack.encode((memoryview(offsets), columns)), memoryview(data)
-    body, sealed = [layout, texts], bool(cipher.key_id)
-    if (spare := padded_to - HEADER_SIZE - len(layout) - len(texts) - OVERHEAD * sealed) > 0:
+    _, offsets, texts = batch.texts.array.buffers()
+    columns = [(name, *column) for name, table in batch.tables.items() for column in table.columns.items()]
+    columns.sort(key=lambda each: -each[2].itemsize)  # So each is aligned, and can be used where it is read.
+    described = [(name, key, column.dtype.str, len(column)) for name, key, column in columns]
+    layout = msgspec.msgpack.encode((len(batch.texts), described))
+    raw = (np.ascontiguousarray(column).view(np.uint8).data for *_, column in columns if len(column))
+    body: list[bytes | memoryview] = [
+        layout,
+        bytes(-len(layout) % _ALIGNMENT),
+        memoryview(offsets),
+        *raw,
+        memoryview(texts),
+    ]
+    sealed = bool(cipher.key_id)
+    if (spare := padded_to - HEADER_SIZE - sum(map(len, body)) - OVERHEAD * sealed) > 0:
         body.append(bytes(spare))
     if sealed:
         body = [cipher.seal(b"".join(body))]
@@ -74,14 +77,18 @@ def decode(entry: bytes, cipher: Cipher = PLAIN) -> Batch:
     if version > FORMAT:
         raise UserError(f"The spool has format {version}, and this Spanmill reads up to {FORMAT}. Upgrade Spanmill.")
     body = memoryview(cipher.open(entry[HEADER_SIZE:])) if sealed else view[HEADER_SIZE:]
-    layout = _LAYOUT.decode(body[:layout_size])
-    tables = {
-        name: Table(**{key: np.frombuffer(data, dtype) for key, (dtype, data) in columns.items()})
-        for name, columns in layout.tables.items()
-    }
-    buffers = [None, pa.py_buffer(layout.text_offsets), pa.py_buffer(body[layout_size:])]
-    texts = Texts(pa.Array.from_buffers(pa.large_binary(), len(layout.text_offsets) // 8 - 1, buffers))
-    return Batch.of(texts, tables)
+    text_count, columns = _LAYOUT.decode(body[:layout_size])
+    position = layout_size + -layout_size % _ALIGNMENT
+    offsets = np.frombuffer(body, np.int64, text_count + 1, position)
+    position += offsets.nbytes
+    tables: defaultdict[str, Table] = defaultdict(Table)
+    for name, key, dtype, length in columns:
+        # Empty tables are passed on as they are, and a view would keep the whole entry alive.
+        column = np.frombuffer(body, dtype, length, position) if length else np.empty(0, dtype)
+        tables[name].columns[key] = column
+        position += column.nbytes
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(body[position:])]
+    return Batch.of(Texts(pa.Array.from_buffers(pa.large_binary(), text_count, buffers)), tables)
 
 
 def save(path: Path, batch: Batch, cipher: Cipher = PLAIN) -> None:

@@ -11,6 +11,7 @@ from spanmill.pipeline.counters import Counters
 from spanmill.pipeline.errors import UserError
 from spanmill.pipeline.release import release
 from spanmill.pipeline.spool import entry, ledger
+from spanmill.pipeline.spool.housekeeping import Housekeeper
 from spanmill.pipeline.spool.settings import SpoolSettings
 from spanmill.pipeline.spool.spool import Spool
 from support.telemetry import EPOCH, batch_of, log, span
@@ -43,7 +44,7 @@ class Bench:
                 self.loaded += len(output)
                 names += output.texts.strings_of(output.records["name"][output.records["fresh"]])
         self.spool.outbox.discard(lambda _: True)
-        self.spool.tidy()
+        Housekeeper(self.spool).tidy()
         return sorted(names)
 
     @property
