@@ -21,13 +21,11 @@ _OUTPUT = {
 def run_sql(store: "Store", query: str, output_format: str) -> bytes:
     from clickhouse_connect.driver.exceptions import DatabaseError, OperationalError
 
-    from ..exporters.clickhouse.connection import connect
-
     # Any query may reach the payloads, and its text may hold what a person searched for, so that is left out.
     store.audit.record("sql")
     _ = store.clickhouse  # Opening the store removes what has expired.
     # A client of its own, since `readonly` cannot be lifted again.
-    client = connect(store.settings, store.data_dir)
+    client = store.new_client()
     try:
         (parsed,) = client.query("SELECT formatQuerySingleLine({query:String})", {"query": query}).first_row
         keywords = _QUOTED.sub("''", parsed)

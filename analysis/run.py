@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import pyarrow as pa
+
 from ..exporters.clickhouse.reading import read_records, read_table
 from ..pipeline.batch import Batch
 from ..pipeline.table import unknown
@@ -30,15 +32,16 @@ class Run:
 
     @cached_property
     def batch(self) -> Batch:
-        """Its spans and logs with their payloads, and `calls`, as trace processors see them. Empty if sampled out."""
-        store, query = self.store, "SELECT * FROM stored_{} FINAL WHERE trace_id = {{id:String}}"
-        stored = store.columns(query.format("records"), id=self.trace_id)
+        """Its spans and logs with their payloads. Empty if sampled out."""
+        store, stored = self.store, self._stored("records")
         batch = read_records(stored, store.schema["records"], store.payloads(self.trace_id) if len(stored) else {})
-        if not len(batch):
-            return batch
-        stored = store.columns(query.format("calls"), id=self.trace_id)
-        calls = read_table(stored, store.schema["calls"], batch.texts)[""]
-        return assemble(batch.deriving(calls=calls.having(trace=unknown(len(calls), "i8"))))
+        return assemble(batch) if len(batch) else batch
+
+    @cached_property
+    def accounted(self) -> Batch:
+        """The same with `calls`, as trace processors see it."""
+        calls = read_table(self._stored("calls"), self.store.schema["calls"], self.batch.texts)[""]
+        return assemble(self.batch.deriving(calls=calls.having(trace=unknown(len(calls), "i8"))))
 
     @cached_property
     def conversations(self) -> Conversations:
@@ -55,6 +58,11 @@ class Run:
     @cached_property
     def findings(self) -> list[Row]:
         return self._rows_of("findings")
+
+    def _stored(self, table: str) -> pa.Table:
+        return self.store.columns(
+            f"SELECT * FROM stored_{table} FINAL WHERE trace_id = {{id:String}}", id=self.trace_id
+        )
 
     def _rows_of(self, view: str) -> list[Row]:
         return self.store.rows(f"SELECT * FROM {view} WHERE trace_id = {{id:String}}", id=self.trace_id)

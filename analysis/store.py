@@ -26,6 +26,8 @@ from ..pipeline.privacy.cipher import Cipher
 
 _PATIENT = {"timeout": 3600}
 """A mutation, or a search through every payload, takes far longer than an insert."""
+_FREE_BYTES_A_THREAD = 256 * 2**20
+"""The embedded engine would want 1 GiB, and so answer with one thread under its default limit."""
 
 
 class Store:
@@ -51,11 +53,17 @@ class Store:
     def clickhouse(self) -> Any:
         with self._connecting:
             if self._client is None:
-                self._client = connect(self.settings, self.data_dir)
+                self._client = self.new_client()
                 # No writer may have run since rows expired. A server may refuse a reader this, and has its TTL.
                 with contextlib.suppress(*[DatabaseError] if self.settings.endpoint else []):
                     sweep(self._client, self.settings, from_disk=not self.settings.endpoint)
             return self._client
+
+    def new_client(self) -> Any:
+        client = connect(self.settings, self.data_dir)
+        if not self.settings.endpoint:
+            client.set_client_setting("max_threads_min_free_memory_per_thread", _FREE_BYTES_A_THREAD)
+        return client
 
     @property
     def content_is_searchable(self) -> bool:

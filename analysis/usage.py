@@ -8,9 +8,8 @@ from .period import BEGINNING, END, PERIOD
 if TYPE_CHECKING:
     from .store import Store
 
-_MODEL = "coalesce(response_model, request_model)"
 _KEYS = {
-    "model": _MODEL,
+    "model": "if(response_model != '', response_model, request_model)",
     "agent": "agent_name",
     "user": "user_id",
     "session": "session_id",
@@ -34,7 +33,7 @@ _BY_COLUMN = """
         countIf(kind != 'tool' AND {lacks_usage}) AS without_usage,
         ifNotFinite((quantilesExactInclusive(0.5, 0.95, 0.99)(duration_ms) AS latency)[1], NULL) AS p50_ms,
         ifNotFinite(latency[2], NULL) AS p95_ms, ifNotFinite(latency[3], NULL) AS p99_ms
-    FROM calls_within({period}) AS c
+    FROM amounts_within({period}) AS c
     WHERE kind {comparison} 'tool'
     GROUP BY ROLLUP(key)
 """
@@ -55,7 +54,7 @@ _BY_SOURCE = f"""
 
 _GAPS = f"""
     SELECT
-        provider, {_MODEL} AS model, grouping(provider, model) AS is_total,
+        provider, coalesce(response_model, request_model) AS model, grouping(provider, model) AS is_total,
         countIf({_LACKS_USAGE}) AS without_usage, count() - without_usage AS without_price
     FROM calls_within({PERIOD}) AS c
     WHERE kind != 'tool' AND c.cost_usd IS NULL
@@ -74,7 +73,7 @@ def report_usage(
         comparison = "=" if by == "tool" else "!="
         query = _BY_COLUMN.format(key=_KEYS[by], period=PERIOD, comparison=comparison, lacks_usage=_LACKS_USAGE)
     found = store.rows(
-        f"SELECT * EXCEPT is_total, countIf(NOT is_total) OVER () AS group_count FROM ({query}) "
+        f"SELECT * EXCEPT is_total REPLACE (nullIf(key, '') AS key), countIf(NOT is_total) OVER () AS group_count FROM ({query}) "
         "ORDER BY is_total DESC, cost_usd DESC, input_tokens DESC, calls DESC, key LIMIT {limit:UInt32}",
         since=since,
         until=until,

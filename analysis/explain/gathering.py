@@ -37,14 +37,17 @@ class Gathered(NamedTuple):
 
 
 def gather(run: Run) -> Gathered:
-    runs = _related(run)
+    return _together(_related(run))
+
+
+def _together(runs: list[Run]) -> Gathered:
     edges = [edge for part in runs for edge in part.edges]
     findings = [finding for part in runs for finding in part.findings]
     cost = _total(part.summary["cost_usd"] for part in runs)
     if len(runs) == 1:
-        return Gathered(run.batch, edges, findings, cost)
+        return Gathered(runs[0].accounted, edges, findings, cost)
     # What joins two traces cannot be worked out as they arrive, since either may come first.
-    configured = run.store.config.first("processors", "causal_edges")
+    configured = runs[0].store.config.first("processors", "causal_edges")
     joined = of_batch(derive_causes(_as_one(runs), configured.settings if configured else CausalEdges.Config()))
     return Gathered(joined.batch, edges + joined.edges, findings + joined.findings, cost)
 
@@ -58,7 +61,8 @@ def causes_in(run: Run) -> dict[str, list[Row]]:
     """A trace's `edges` and `findings`, with those that only show beside other traces."""
     if not run.batch.is_span.any():
         return {"edges": run.edges, "findings": run.findings}
-    gathered, own = gather(run), {"trace_id": run.trace_id}
+    runs, own = _related(run), {"trace_id": run.trace_id}
+    gathered = _together(runs) if len(runs) > 1 else run
     edges = {_pick(edge, _EDGE_KEY): edge for edge in run.edges}
     for edge in gathered.edges:
         if run.trace_id in (edge["from_trace_id"], edge["to_trace_id"]):
@@ -125,7 +129,7 @@ def _session_peers(run: Run) -> list[str]:
 
 
 def _as_one(runs: list[Run]) -> Batch:
-    batch = Batch.concat([replace(run.batch, derived={"calls": run.batch.derived["calls"]}) for run in runs])
+    batch = Batch.concat([replace(run.accounted, derived={"calls": run.accounted.derived["calls"]}) for run in runs])
     calls, own_ids = batch.derived["calls"], batch.records["trace_id"]
     batch = batch.deriving(calls=calls.having(trace=np.zeros(len(calls), np.int64)))
     batch = assemble(batch.having(own_trace_id=own_ids, trace_id=np.repeat(own_ids[:1], len(batch))))

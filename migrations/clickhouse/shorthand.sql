@@ -27,6 +27,12 @@ CAST(JSONExtractKeysAndValues(resource, 'attributes', 'String'), 'Map(String, St
 nullIf(JSONExtractString(scope, 'name'), '') AS scope_name
 {%- endset %}
 
+{# The columns that a call known from a log has too. #}
+{% set logged_names = "provider request_model response_model usage_status tool_name error_type provider_stop_reason
+    stop_reason service service_version agent_name".split() %}
+{% set logged_counts = "input_tokens output_tokens cache_read_tokens cache_write_tokens reasoning_tokens".split() %}
+{% set logged_costs = "cost_usd input_cost_usd output_cost_usd cache_cost_usd cache_savings_usd".split() %}
+
 {% set same_period %}since = {since:DateTime64(9, 'UTC')}, until = {until:DateTime64(9, 'UTC')}{% endset %}
 {% set of_the_traces %}trace_id IN {ids:Array(String)}{% endset %}
 {% set all_time %}since = '1960-01-01', until = '2262-04-11 23:47:16.854775807'{% endset %}

@@ -4,6 +4,7 @@ import pytest
 
 from spanmill.analysis.run import open_run
 from spanmill.analysis.runs import ANY_TRACES, list_runs
+from spanmill.analysis.usage import report_usage
 from spanmill.console.control import serving
 from support.genai import agent, chat
 from support.sidecar import InProcess, default_config, spanmill
@@ -55,6 +56,16 @@ def test_a_run_has_the_rows_of_the_public_views(stored, trace, tokens):
 
 def test_so_has_a_list(stored):
     assert stored.ask(list_runs) == stored.rows("SELECT * FROM traces ORDER BY start_time DESC, trace_id")
+
+
+@pytest.mark.parametrize(("by", "column"), [("model", "coalesce(response_model, request_model)"), ("user", "user_id")])
+def test_usage_has_the_sums_of_the_public_view(stored, by, column):
+    groups = stored.ask(report_usage, by)["groups"]
+    sums = stored.rows(f"SELECT {column} AS key, count() AS calls, sum(input_tokens) AS tokens FROM calls GROUP BY key")
+    assert {group["key"]: (group["calls"], group["input_tokens"]) for group in groups} == {
+        row["key"]: (row["calls"], row["tokens"]) for row in sums
+    }
+    assert sum(group["input_tokens"] for group in groups) == 100 + 200 + 300 + 390 + 500
 
 
 @pytest.mark.parametrize("command", [("show", f"{UNTOUCHED:032x}"), ("traces",), ("usage", "--since", "2020-01-01")])

@@ -67,11 +67,15 @@ SETTINGS join_use_nulls = 0
 -- The traces that lie wholly in a period.
 CREATE OR REPLACE VIEW traces_within AS
 {{ with_totals("start_time >= {since:DateTime64(9, 'UTC')} AND end_time <= {until:DateTime64(9, 'UTC')}",
-    "calls_within(" ~ same_period ~ ")") }};
+    "amounts_within(" ~ same_period ~ ")") }};
 
-{% for prefix in ["", "plain_"] %}
-CREATE OR REPLACE VIEW {{ prefix }}traces_of AS
-{{ with_totals(of_the_traces, prefix ~ "calls_of(ids = {ids:Array(String)})") }};
-{% endfor %}
+CREATE OR REPLACE VIEW traces_of AS
+{{ with_totals(of_the_traces, "calls_of(ids = {ids:Array(String)})") }};
+
+-- For traces that have no `doubtful_calls_of`.
+CREATE OR REPLACE VIEW plain_traces_of AS
+{{ with_totals(of_the_traces, "(
+    SELECT trace_id, kind, failed, input_tokens, output_tokens, cache_read_tokens, cost_usd
+    FROM stored_calls FINAL WHERE counted AND " ~ of_the_traces ~ ")") }};
 
 CREATE OR REPLACE VIEW traces AS SELECT * FROM traces_within({{ all_time }});
