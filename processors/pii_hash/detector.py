@@ -7,7 +7,7 @@ from .config import PiiConfig
 from .finding import Finding
 from .gate import SEPARATOR, Gate
 from .key_rules import KeyRules, Rule
-from .keyed import KeyedValues, remembered_readings
+from .keyed import KeyedValues
 from .memo import Memo
 from .phones import Phones
 from .quoting import Quoting
@@ -24,7 +24,7 @@ class Detector:
         self._custom = custom.CustomTypes(config.patterns, config.words)
         self._not_hashed = {name for name, action in config.types.items() if action != "hash"}
         self._spellings = Memo(self._spelling, lambda raw, spelled: len(raw[1]) + len(spelled[1]) + 100, kilobytes=200)
-        self._readings = remembered_readings(self.rules)
+        self.may_have_escapes = escapes.CommonEscapes().may_be_in
         self._gate = Gate(
             {
                 KEYED: self.rules.gates,
@@ -55,7 +55,7 @@ class Detector:
         """Findings may overlap. Of two with the same extent, the earlier in the list is the better."""
         text, findings = quoting.text, []
         if KEYED in hits:
-            findings += map(self._spelled, KeyedValues(quoting, self.rules, self._readings).find(hits[KEYED]))
+            findings += map(self._spelled, KeyedValues(quoting, self.rules).find(hits[KEYED]))
         if CUSTOM in hits:
             findings += self._custom.find(text)
         if CREDENTIAL in hits:
@@ -72,7 +72,7 @@ class Detector:
 
     def find_under(self, key: str, rule: Rule, quoting: Quoting, *, is_json: bool) -> list[Finding]:
         """What is sensitive in a text that is all the value of `key`."""
-        reader = KeyedValues(quoting, self.rules, self._readings)
+        reader = KeyedValues(quoting, self.rules)
         found = reader.value(key, rule, 0, 0) if is_json else reader.scalar(rule, 0, len(quoting.text))
         return list(map(self._spelled, found))
 

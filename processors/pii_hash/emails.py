@@ -8,7 +8,7 @@ from .finding import ELLIPSIS, Finding, run_start
 
 GATES = (rb"[0-9a-z_\x80-\xbf-]@",)
 
-_ASCII_LOCAL = (ascii_letters + digits + "._+-").encode()
+ASCII_LOCAL = (ascii_letters + digits + "._+-").encode()
 _LETTER = rb"(?:[A-Za-z]|[\xc3-\xd5][\x80-\xbf])"  # Latin, Greek and Cyrillic: scripts that put spaces between words
 _LOCAL = re.compile(rb"(?:[0-9._+-]|" + _LETTER + rb"|(?<=\b[OoDd])')*+\Z")
 _LABEL = rb"(?:[0-9-]|" + _LETTER + rb"){1,63}+"
@@ -39,7 +39,7 @@ def find_emails(text: bytes, hits: Sequence[int]) -> Iterator[Finding]:
 
 
 def _local_start(text: bytes, at: int, floor: int) -> int:
-    start = run_start(text, at, _ASCII_LOCAL, floor)
+    start = run_start(text, at, ASCII_LOCAL, floor)
     if start > floor and (text[start - 1] > 127 or text[start - 1] == ord("'")):
         local = _LOCAL.search(text, floor, at)
         start = run_start(text, at, text[local.start() : at], local.start()) if local else start

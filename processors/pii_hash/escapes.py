@@ -4,6 +4,9 @@ import re
 from bisect import bisect_right
 from functools import lru_cache
 
+from .finding import BACKSLASH
+from .gate import Probe
+
 _DASH_OR_SPACE = rb"\xc2\xa0|\xe2\x80[\x82-\x8b\x90-\x93\xaf]|\xe2\x88\x92|\xe3\x80\x80"
 _HEX = rb"[0-9a-fA-F]"
 _ESCAPE = re.compile(
@@ -13,6 +16,9 @@ _ESCAPE = re.compile(
     rb"|&#(?:\d{2,3}|xHEX{2});|\+(?<=\d\+)(?=\d)|\xef\xbc[\x81-\xbf]|\xef\xbd[\x80-\x9e]|".replace(b"HEX", _HEX)
     + _DASH_OR_SPACE
 )
+_ANY_ESCAPE = rb"\\[ux/]|%[0-9a-f]{2}|&#|[0-9]\+[0-9]|\xef[\xbc\xbd]|" + _DASH_OR_SPACE
+"""A text without a match of this has nothing to decode."""
+_PERCENT = ord("%")
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _SPACES = dict.fromkeys([0xA0, *range(0x2002, 0x200C), 0x202F, 0x3000], " ")
 _PLAIN = _FULL_WIDTH | _SPACES | dict.fromkeys(map(ord, "‐‑‒–−"), "-")
@@ -55,10 +61,16 @@ class Decoded:
         return self._original_ends[escape] + place - self._ends[escape]
 
 
-def may_have_escapes(text: bytes) -> bool:
-    """Whether it has any of the kinds that are too common to be gates."""
-    # From the right, the search tests for the backslash first, and takes a third of the time.
-    return not text.isascii() or b"%" in text or text.rfind(b"\\u") >= 0 or text.rfind(b"\\/") >= 0
+class CommonEscapes:
+    """The kinds that are too common to be gates. They are decoded in texts that have other hits."""
+
+    def __init__(self) -> None:
+        self._of_json, self._of_any_kind = Probe(rb"\\[u/]"), Probe(_ANY_ESCAPE)
+
+    def may_be_in(self, text: bytes) -> bool:
+        if text.isascii() and _PERCENT not in text:
+            return BACKSLASH in text and self._of_json(text)
+        return self._of_any_kind(text)
 
 
 def unescaped(value: bytes) -> bytes:

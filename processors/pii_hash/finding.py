@@ -8,6 +8,7 @@ import re
 from typing import NamedTuple
 
 WORD_START = rb"(?:(?<![0-9A-Za-z])|(?<=\\[nrt]))"
+BACKSLASH = ord("\\")
 ELLIPSIS = rb"(?:\.\.\.|\xe2\x80\xa6)"
 
 
@@ -25,9 +26,9 @@ class Finding(NamedTuple):
 
 def run_start(text: bytes, end: int, alphabet: bytes, floor: int) -> int:
     """Where the run of `alphabet` that reaches `end` starts, looking back no further than `floor`."""
-    floor = max(floor, 0)
-    start = floor + len(text[floor:end].rstrip(alphabet))
-    escaped = start and start < end and text[start - 1] == ord("\\") and text[start] in b"nrtbf"
+    start = floor if floor > 0 else 0
+    start += len(text[start:end].rstrip(alphabet))
+    escaped = 0 < start < end and text[start - 1] == BACKSLASH and text[start] in b"nrtbf"
     return start + 1 if escaped else start
 
 

@@ -30,13 +30,26 @@ class Gate:
             hits.append((end, finder))
 
         for database, scratch in self._scanners:
-            database.scan(joined, note, scratch=scratch)  # pyright: ignore[reportArgumentType]  # it takes any buffer
+            database.scan(joined, note, 0, None, scratch)  # pyright: ignore[reportArgumentType]  # it takes any buffer
         return sorted(hits)
 
 
+class Probe:
+    """Whether a text has a match, several times faster than `re` can tell."""
+
+    def __init__(self, expression: bytes) -> None:
+        self._database = _compile(((0, expression),), hyperscan.HS_FLAG_SINGLEMATCH)
+        self._scratch = hyperscan.Scratch(self._database)
+
+    def __call__(self, text: bytes) -> bool:
+        matches: list[object] = []
+        self._database.scan(text, lambda *match: matches.append(match), 0, None, self._scratch)
+        return bool(matches)
+
+
 @lru_cache(8)
-def _compile(gates: tuple[tuple[int, bytes], ...]) -> hyperscan.Database:
+def _compile(gates: tuple[tuple[int, bytes], ...], flags: int = 0) -> hyperscan.Database:
     finders, expressions = zip(*gates, strict=True)
     database = hyperscan.Database()
-    database.compile(list(expressions), list(finders), flags=hyperscan.HS_FLAG_CASELESS)
+    database.compile(list(expressions), list(finders), flags=hyperscan.HS_FLAG_CASELESS | flags)
     return database

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from .escapes import unescaped
 from .finding import Finding, run_start, skip
 from .key_rules import AMBIGUOUS, LOGIN, LONGEST_KEY, KeyRules, Rule
-from .memo import Memo
 from .pairs import element_content, separator_after
 from .quoting import SPACE, Quoting, depth_of, string_end
 
@@ -22,8 +21,6 @@ _TOKEN = re.compile(
     rb"[bfru]?(?:(?P<quote>\\*+\")|(?P<apostrophe>\\*+'))|(?P<open>[\[{(]|[A-Z]\w*+\()|(?P<close>[\]})])"
     rb"|(?P<number>-?\d++(?:\.\d++)?(?:[eE][+-]?\d++)?(?![\w@-]))|(?P<word>[\w$]++)"
 )
-_SMALL_VALUE = re.compile(rb"(\{[^{}]{0,400}+\}|(\\*+\")[^\"\\]{0,100}+\2)(?: ?[:=])?")
-"""A flat object or a short string, with all that reading it may look at if it does end where it seems to."""
 _SPACE = re.compile(SPACE)
 _LEAD_IN = re.compile(SPACE + rb"\\*+[\"']?")
 _BLANKS = re.compile(rb"[ \t]*(?:`(?=[^\s`]))?")
@@ -65,37 +62,11 @@ class _Container(NamedTuple):
         return (typed and b"value" not in self.members) or self.members.keys() <= {b"title", b"description"}
 
 
-class _Reading(NamedTuple):
-    findings: list[Finding]
-    opened: list[int]
-    """Where its objects and lists start."""
-    end: int
-    """0 if it breaks off."""
-
-
-Readings = Memo[tuple[bytes, str, Rule, int], _Reading]
-
-
-def remembered_readings(rules: KeyRules) -> Readings:
-    """What is in small values, by their text, key, rule and depth. A tool's result is quoted by many spans."""
-
-    def read(about: tuple[bytes, str, Rule, int]) -> _Reading:
-        text, key, rule, depth = about
-        return KeyedValues(Quoting(text), rules, readings).read(key, rule, 0, depth)
-
-    def size(about: tuple[bytes, str, Rule, int], reading: _Reading) -> int:
-        return 2 * len(about[0]) + 300 + 200 * len(reading.findings) + 40 * len(reading.opened)
-
-    readings = Readings(read, size, kilobytes=300)
-    return readings
-
-
 class KeyedValues:
     """Reads the values of one text. No finding crosses a quote of a string around it, so JSON stays valid."""
 
-    def __init__(self, quoting: Quoting, rules: KeyRules, readings: Readings) -> None:
+    def __init__(self, quoting: Quoting, rules: KeyRules) -> None:
         self.text, self.quoting, self.rules = quoting.text, quoting, rules
-        self._readings = readings
         self._opened: set[int] = set()
 
     def find(self, hits: Sequence[int]) -> Iterator[Finding]:
@@ -125,19 +96,7 @@ class KeyedValues:
 
     def value(self, key: str, rule: Rule, start: int, depth: int) -> list[Finding]:
         """What is sensitive in the quoted string, number, object or list at `start`, inside `depth` strings."""
-        if small := _SMALL_VALUE.match(self.text, start):
-            findings, opened, end = self._readings[small[0], key, rule, depth]
-            if end == len(small[1]):
-                self._opened.update([start + place for place in opened])
-                return [Finding(start + found.start, start + found.end, *found[2:]) for found in findings]
-        findings, opened, _ = self.read(key, rule, start, depth)
-        self._opened.update(opened)
-        return findings
-
-    def read(self, key: str, rule: Rule, start: int, depth: int) -> _Reading:
-        """Token by token. `value` remembers this for small values."""
         findings: list[Finding] = []
-        opened: list[int] = []
         stack = [_Container(key, rule, 0, {})]
         member, place = b"", start
         while token := _TOKEN.match(self.text, skip(_BETWEEN_MEMBERS, self.text, place)):
@@ -152,7 +111,7 @@ class KeyedValues:
             if member:
                 stack[-1].members[member], member = value.lower(), b""
             if token["open"]:
-                opened.append(token.start())
+                self._opened.add(token.start())
                 stack.append(_Container(path, own, len(findings), {}))
             elif token["close"]:
                 if (closed := stack.pop()).is_schema:
@@ -162,8 +121,8 @@ class KeyedValues:
             elif own and not (own is LOGIN and token["number"]):
                 findings += self.scalar(own, value_start, value_end)
             if len(stack) <= 1:
-                return _Reading(findings, opened, place)
-        return _Reading(findings, opened, 0)
+                break
+        return findings
 
     def scalar(self, rule: Rule, start: int, end: int, *, unquoted: bool = False) -> list[Finding]:
         if rule.type == "secret" and (scheme := _SCHEME.match(self.text, start, end)):

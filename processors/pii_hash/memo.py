@@ -21,15 +21,11 @@ class Memo(dict[Key, Result]):
 
     def __missing__(self, key: Key) -> Result:
         result = self._function(key)
-        self.put(key, result)
-        return result
-
-    def put(self, key: Key, result: Result) -> None:
         size = self._size(key, result) + _ENTRY_BYTES
-        if size > self._capacity:
-            return
-        if size > self._room:
-            self.clear()
-            self._room = self._capacity
-        self[key] = result
-        self._room -= size
+        if size <= self._capacity:
+            if size > self._room:
+                self.clear()
+                self._room = self._capacity
+            self[key] = result
+            self._room -= size
+        return result

@@ -5,11 +5,13 @@ So is the session id, which spans without a user share too.
 """
 
 import re
+from itertools import compress, count
 from operator import contains
 
 import numpy as np
 
 from ...pipeline.batch import Batch
+from ...pipeline.table import factorize
 from ...pipeline.texts import TEXT, Column, Texts
 from ...pipeline.vocabulary import Slot
 from .redactor import Redactor
@@ -32,10 +34,16 @@ def in_columns(raw: Batch, redacted: Batch, redactor: Redactor) -> dict[str, Col
 
 
 def _without(texts: Texts, users: Column, values: Column, redactor: Redactor) -> Column:
-    rows = np.flatnonzero((users != 0) & (values != 0))
-    ids, candidates = texts.bytes_of(users[rows]), texts.bytes_of(values[rows])
-    holding = np.flatnonzero(np.fromiter(map(contains, candidates, ids), bool, len(rows)))
-    if found := [place for place in holding.tolist() if _DISTINCTIVE.fullmatch(ids[place])]:
+    rows = np.flatnonzero(users)
+    rows = rows[texts.sizes(values[rows]) >= texts.sizes(users[rows])]
+    if not len(rows):
+        return values
+    pairs, places = factorize(users[rows].astype(np.int64) << 32 | values[rows])
+    results = (pairs & 0xFFFFFFFF).astype(TEXT)
+    ids, candidates = texts.bytes_of(pairs >> 32), texts.bytes_of(results)
+    holding = compress(count(), map(contains, candidates, ids))
+    if found := [pair for pair in holding if _DISTINCTIVE.fullmatch(ids[pair])]:
+        results[found] = texts.add([redactor.redact_user_in(candidates[pair], ids[pair]) for pair in found])
         values = values.copy()
-        values[rows[found]] = texts.add([redactor.redact_user_in(candidates[place], ids[place]) for place in found])
+        values[rows] = results[places]
     return values

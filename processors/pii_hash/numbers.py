@@ -9,17 +9,21 @@ from stdnum.cn import ric
 from stdnum.us import ssn
 
 from .finding import ELLIPSIS, WORD_START, Finding, run_start, skip
-from .phones import Phones, is_valid
+from .numbering import parse
+from .phones import Phones
 
 # About seven digits or more, but no part of a hex id and no decimal places: one embedding has thousands of those.
 # Nor the `2026-03-` of a timestamp, which would be most hits in JSON.
-_AFTER_FIRST_DIGIT = rb"_{6,}[0-9][^0-9a-wyz]|_{5}[0-9](?:[^0-9a-wyz-]|-[^0-9])|_{3}[0-9 ()/]_[0-9]-"
-GATE = rb"[^0-9a-z.][0-9](?:%s)" % _AFTER_FIRST_DIGIT.replace(b"_", rb"[0-9 ()/-]")
-GATES = (rb"\\[nrt][0-9][0-9 ()/-]{6}", rb"[a-z.]\.[0-9][0-9 ()/-]{6}", rb"[0-9)]\.[0-9]{2,4}\.[0-9]{2}")
+# A match runs on to the first character that is no digit or separator, so that a number is one hit and not several.
+_AFTER_FIRST_DIGIT = rb"_{5,}[0-9](?:[^0-9a-wyz ()/-]|-?[ ()/]_*~|--_*~|-~)|(?:_{6,}|_{3}[0-9 ()/]_)[0-9]-_*~"
+GATE = rb"(?:[^0-9a-z.]|[a-z.]\.)[0-9](?:%s)" % (
+    _AFTER_FIRST_DIGIT.replace(b"_", rb"[0-9 ()/-]").replace(b"~", rb"[^0-9 ()/-]")
+)
+GATES = (rb"\\[nrt][0-9][0-9 ()/-]{6}", rb"[0-9)]\.[0-9]{2,4}\.[0-9]{2}")
 _MEASURES = rb"bytes|size|memory|count|total|tokens|duration|elapsed|time|timestamp|ts|ns|nanos?|us|usec|ms|offset|seed"
 _IDS = rb"ids?|order|invoice|tracking|imei|isbn|ean|sku"
 
-_ALPHABET = b"0123456789 ()+-./"
+ALPHABET = b"0123456789 ()+-./"
 _STRETCH = re.compile(rb"[0-9 ()+./-]*")
 _START = WORD_START + rb"(?<!\d\.)(?<![0-9a-fA-F]{4}-)"
 _END = rb"(?:\.0)?(?![0-9A-Za-z]|\.\d|-[0-9a-fA-F]{4})"
@@ -34,7 +38,8 @@ _RESIDENT_ID = re.compile(
     _START + rb"((?:[1-6][0-7]|71|8[1-3])\d{4}[ -]?(?:19|20)\d\d[01]\d[0-3]\d[ -]?\d{3}[\dXx])" + _END
 )
 _CHINESE_MOBILE = re.compile(_START + rb"(?<!\+)(?:(?:00)?86[ -]?)?(1[3-9]\d([ -]?)\d{4}\2\d{4})" + _END)
-_DATE_AND_TIME = re.compile(rb"[ (-]*\d{4}-\d\d-\d\d(?: \d\d)?[ ).-]*")
+TIME = re.compile(rb"[ (-]*\d{4}-\d\d-\d\d(?: \d\d)?[ ).-]*| ?1[5-9]\d{8}(?:\d{3}){0,3}(?:\.\d+)?")
+"""A stretch that is a date or a Unix time."""
 
 
 def _ending_in(words: bytes) -> re.Pattern[bytes]:
@@ -52,7 +57,7 @@ _SAYS_RESIDENT_ID = re.compile("身份证|证件|(?<!<)resident|id.?(?:card|numb
 _REACH = 48
 _FIRST_TO_LAST_DIGIT = re.compile(rb"\d(?:.*\d)?")
 MOST_CHECKED_BYTES = 1_000_000
-"""Of one text's stretches. Telling a phone from a near miss takes up to 10 µs a byte, and intake waits for it."""
+"""Of one text's stretches. Telling a phone from a near miss takes a few µs a byte, and intake waits for it."""
 
 
 def find_numbers(text: bytes, hits: Sequence[int], phones: Phones) -> Iterator[Finding]:
@@ -61,9 +66,9 @@ def find_numbers(text: bytes, hits: Sequence[int], phones: Phones) -> Iterator[F
     for hit in hits:
         if hit - 1 <= end and end:
             continue
-        start = run_start(text, hit - 1, _ALPHABET, end)
+        start = run_start(text, hit - 1, ALPHABET, end)
         end = skip(_STRETCH, text, hit - 1)
-        if _DATE_AND_TIME.fullmatch(text, start, end):
+        if TIME.fullmatch(text, start, end):
             continue
         if (checked := checked + end - start) > MOST_CHECKED_BYTES:
             if digits := _FIRST_TO_LAST_DIGIT.search(text, start, end):
@@ -109,16 +114,12 @@ def _cards(text: bytes, start: int, end: int) -> Iterator[Finding]:
         longer = _LONG_CARD.match(text, at)
         for written in (longer[0], match[1]) if longer else (match[1],):
             number = digits_of(written)
-            if text[at - 1 : at] == b"+" or not _has_checksum(number):
-                continue
             # One in ten of all numbers passes the checksum, timestamps and ids among them.
-            labelled_otherwise = not match[2] and _preceded(_AFTER_ID, text, at)
             is_time = number.startswith(b"1") and len(number) in (13, 16, 19)
-            if (
-                not labelled_otherwise
-                and not is_time
-                and (_ISSUED.fullmatch(number) or _preceded(_SAYS_CARD, text, at))
-            ):
+            if is_time or text[at - 1 : at] == b"+":
+                continue
+            could_be = _ISSUED.fullmatch(number) or _preceded(_SAYS_CARD, text, at)
+            if could_be and _has_checksum(number) and (match[2] or not _preceded(_AFTER_ID, text, at)):
                 yield Finding(at, at + len(written), "card", number)
                 break
     for match in _matches(_CUT_CARD, text, start, end):
@@ -148,7 +149,7 @@ def _resident_ids(text: bytes, start: int, end: int) -> Iterator[Finding]:
 def _chinese_mobiles(text: bytes, start: int, end: int, phones: Phones) -> Iterator[Finding]:
     for match in _matches(_CHINESE_MOBILE, text, start, end):
         is_measure = _preceded(_AFTER_MEASURE, text, match.start()) or _BEFORE_UNIT.match(text, match.end())
-        if not is_measure and is_valid(digits_of(match[1]), "CN"):
+        if not is_measure and (number := parse(digits_of(match[1]), "CN")) and number.is_valid:
             yield Finding(match.start(), match.end(1), "phone", phones.spelling(text[match.start() : match.end(1)]))
 
 

@@ -2,12 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
-from itertools import product, starmap
-
-import phonenumbers
 
 from .finding import ELLIPSIS, WORD_START, Finding
+from .numbering import Number, parse
 
 _PHONE = re.compile(
     WORD_START + rb"(?<!\d[.:/-])(?<!\+)(\(?\+ ?\d{1,15}+\)?|\(\d[\d -]{0,6}\)|\d{1,15}+)"
@@ -21,6 +18,7 @@ _OTHER_NUMBER = re.compile(
     rb"|\+?\d+\.\d+(?: |\Z)|\d{1,3}(?:\.\d{1,3}){3}\Z|1[5-9]\d{8}(?:\d{3})?\Z"  # decimals, IP addresses, Unix times
 )
 _NORTH_AMERICAN = re.compile(rb"(?:(?:00)?1[ .-]?)?(?:\(\d{3}\) ?\d{3}[ .-]|\d{3}-\d{3}-|\d{3}\.\d{3}\.)\d{4}")
+_CHINESE_MOBILE = re.compile(rb"(?:86)?1[3-9]\d{9}")
 _CUT = re.compile(ELLIPSIS)
 
 _NOUNS = (
@@ -83,12 +81,6 @@ class Phones:
         return _spelling(written, self.regions)
 
 
-@lru_cache(512)
-def is_valid(digits: bytes, region: str) -> bool:
-    number = _parse(digits, region)
-    return number is not None and phonenumbers.is_valid_number(number)
-
-
 def _has_context(text: bytes, start: int, end: int) -> bool:
     if _UNIT.match(text, end):
         return False
@@ -105,60 +97,41 @@ def _has_context(text: bytes, start: int, end: int) -> bool:
 
 def _recognise(written: bytes, regions: tuple[str, ...]) -> tuple[int, bytes]:
     """The length and E.164 form of the number that `written` starts with, if it needs no context; or else 0."""
-    if b"+" in written:
-        regions = ("ZZ",)
-    elif american := _NORTH_AMERICAN.match(written):
+    international = b"+" in written
+    if not international and (american := _NORTH_AMERICAN.match(written)):
         written, regions = american[0], (*regions, "US")
-    return _longest_number(written, regions) if regions and not _OTHER_NUMBER.match(written) else (0, b"")
-
-
-@lru_cache(1536)
-def _longest_number(written: bytes, regions: tuple[str, ...]) -> tuple[int, bytes]:
-    # What follows a number may be digits too, as in "+1 415 555 0132 24 hours a day".
-    ends = [group.end() for group in _GROUP.finditer(written)]
-    heads = [written[:end] for end in reversed(ends) if 7 <= len(_digits(written[:end])) <= 16]
     possible = 0, b""
-    for head, region in product(heads, regions):
-        if number := _parse(head, region):
-            if phonenumbers.is_valid_number(number) and (b"+" in written or _is_as_dialled(head, number)):
-                return len(head), _e164(number)
-            if b"+" in written and not possible[0] and _is_possible(number):
-                possible = len(head), _e164(number)
+    if not (international or regions) or _OTHER_NUMBER.match(written):
+        return possible
+    # What follows a number may be digits too, as in "+1 415 555 0132 24 hours a day".
+    for group in reversed(list(_GROUP.finditer(written))):
+        head = written[: group.end()]
+        if not 7 <= len(digits := _digits(head)) <= 16:
+            continue
+        for region in (None,) if international else regions:
+            if number := parse(digits, region):
+                if number.is_valid and (international or _is_as_dialled(head, number)):
+                    return len(head), number.e164
+                if international and not possible[0] and number.is_possible:
+                    possible = len(head), number.e164
     return possible
 
 
-@lru_cache(512)
 def _spelling(written: bytes, regions: tuple[str, ...]) -> bytes:
     digits = _digits(written)
     if b"+" in written or digits.startswith(b"00"):
-        number = _parse(b"+" + digits.removeprefix(b"00"), "ZZ")
-        return _e164(number) if number else digits
-    guesses = ("CN", "US") if re.fullmatch(rb"(?:86)?1[3-9]\d{9}", digits) and written[1:2].isdigit() else ("US",)
-    readings = [(digits, region) for region in (*regions, *guesses)]
-    numbers = starmap(_parse, [*readings, (b"+" + digits, "ZZ")] if len(digits) > 10 else readings)
-    return next((_e164(number) for number in numbers if number and phonenumbers.is_valid_number(number)), digits)
+        number = parse(digits.removeprefix(b"00"), None)
+        return number.e164 if number else digits
+    guesses = ("CN", "US") if _CHINESE_MOBILE.fullmatch(digits) and written[1:2].isdigit() else ("US",)
+    places = (*regions, *guesses, None) if len(digits) > 10 else (*regions, *guesses)
+    numbers = (parse(digits, place) for place in places)
+    return next((number.e164 for number in numbers if number and number.is_valid), digits)
 
 
-def _parse(written: bytes, region: str) -> phonenumbers.PhoneNumber | None:
-    try:
-        return phonenumbers.parse(written.decode(), region)
-    except phonenumbers.NumberParseException:
-        return None
-
-
-def _is_possible(number: phonenumbers.PhoneNumber) -> bool:
-    return phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.IS_POSSIBLE
-
-
-def _is_as_dialled(written: bytes, number: phonenumbers.PhoneNumber) -> bool:
+def _is_as_dialled(written: bytes, number: Number) -> bool:
     """With the leading 0, where there is one. Without it, most ids and timestamps are valid German numbers."""
-    national = phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL).encode()
     digits = _digits(written)
-    return (digits.endswith(_digits(national)) or digits.startswith(b"00")) and not _OTHER_NUMBER.match(written)
-
-
-def _e164(number: phonenumbers.PhoneNumber) -> bytes:
-    return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164).encode()
+    return (digits.endswith(number.as_written_at_home) or digits.startswith(b"00")) and not _OTHER_NUMBER.match(written)
 
 
 def _digits(written: bytes) -> bytes:

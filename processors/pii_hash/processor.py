@@ -7,7 +7,7 @@ import numpy as np
 from ...pipeline.batch import Batch
 from ...pipeline.components import Context
 from ...pipeline.errors import UserError
-from ...pipeline.table import factorize
+from ...pipeline.table import factorize, run_starts
 from ...pipeline.texts import TEXT, Column, Texts
 from ...pipeline.vocabulary import FIELDS, Slot
 from . import mentions
@@ -16,6 +16,9 @@ from .digest import summarize
 from .gate import SEPARATOR
 from .key import establish_key, fingerprint
 from .redactor import NUMBER, Redactor
+
+_BYTES_AT_ONCE = 1 << 19
+"""Texts are copied for the scan. This many take little memory, and are still in the CPU's cache when they are read."""
 
 
 class RedactionFailed(Exception):
@@ -67,12 +70,16 @@ class PiiHash:
 
     def _changes(self, texts: Texts, ids: Column) -> dict[int, bytes]:
         """Those of `ids` whose texts change, and what they change to."""
-        picks = np.full(2 * len(ids) + 1, texts.add_one(SEPARATOR))
-        picks[1::2] = ids
-        _, offsets, joined = texts.take(picks).buffers()
-        separators = np.frombuffer(offsets, np.int64, len(picks))[::2]
-        changes = self._redactor.changes(memoryview(joined)[: separators[-1] + 1], separators.data)
-        return dict(zip(ids[list(changes)].tolist(), changes.values(), strict=True))
+        changes: dict[int, bytes] = {}
+        separator = texts.add_one(SEPARATOR)
+        for part in _in_parts(texts, ids):
+            picks = np.full(2 * len(part) + 1, separator)
+            picks[1::2] = part
+            _, offsets, joined = texts.take(picks).buffers()
+            separators = np.frombuffer(offsets, np.int64, len(picks))[::2]
+            changed = self._redactor.changes(memoryview(joined)[: separators[-1] + 1], separators.data)
+            changes.update(zip(part[list(changed)].tolist(), changed.values(), strict=True))
+        return changes
 
     def _apply_keys(self, raw: Batch, redacted: Batch, numbers: list[int]) -> Batch:
         """One text can serve unrelated rows, so what a key decides is decided for its rows alone."""
@@ -111,6 +118,13 @@ class PiiHash:
         values = batch.attributes["value"].copy()
         values[rows] = batch.texts.map(values[rows], lambda text: summarize(text.encode(), self._redactor.token), TEXT)
         return replace(batch, attributes=batch.attributes.having(value=values))
+
+
+def _in_parts(texts: Texts, ids: Column) -> list[Column]:
+    if texts.nbytes <= _BYTES_AT_ONCE:
+        return [ids]
+    starts = run_starts(np.cumsum(texts.sizes(ids)) // _BYTES_AT_ONCE)
+    return np.split(ids, np.flatnonzero(starts)[1:])
 
 
 def _unruled_sources(batch: Batch, column: str, ruled: Column) -> Column:

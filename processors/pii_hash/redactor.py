@@ -4,7 +4,6 @@ import hmac
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import accumulate
 from pathlib import Path
 from typing import Self
 
@@ -12,12 +11,13 @@ import msgspec
 
 from .config import PiiConfig
 from .detector import ESCAPE, Detector, Hits
-from .escapes import Decoded, may_have_escapes
-from .finding import WORD_START, Finding
+from .escapes import Decoded
+from .finding import BACKSLASH, WORD_START, Finding
 from .gate import SEPARATOR
 from .key import load_key
 from .key_rules import Rule
 from .memo import Memo
+from .plain import PlainValues
 from .quoting import Quoting
 
 _MOST_PASSES = 8
@@ -35,7 +35,9 @@ class Redactor:
         self._actions = config.types
         self._allowed = {name for name, action in config.types.items() if action == "allow"}
         self._token = re.compile(rf"<(?:{'|'.join(config.type_names)}|value|content)(?::[0-9a-f]{{16}})?>".encode())
-        self._texts = Memo(self._redact, lambda text, redacted: len(text) + len(redacted), kilobytes=2900)
+        self._has_own_types = bool(config.patterns or config.words)
+        self._texts = Memo(self._read, lambda text, redacted: len(text) + len(redacted), kilobytes=2600)
+        self._plain = PlainValues(self._detector, self._read, self._token)
         self._under = Memo(self._redact_under, lambda pair, redacted: sum(map(len, (*pair, redacted))), kilobytes=1700)
         self._replacements = Memo(self._replacement, lambda found, token: len(found[1]) + 150, kilobytes=300)
 
@@ -68,13 +70,18 @@ class Redactor:
 
     def changes(self, joined: bytes | memoryview, separators: Sequence[int]) -> dict[int, bytes]:
         """The texts that change, by number, of those that lie between the `separators` of `joined`."""
-        suspects = self._suspects(joined, separators)
-        results = {number: self._texts[text] for number, (text, _) in suspects.items() if text in self._texts}
-        unknown = {number: suspect for number, suspect in suspects.items() if number not in results}
-        results |= self._rewrite_all(unknown, _MOST_PASSES)
-        for number, (text, _) in unknown.items():
-            self._texts.put(text, results[number])
-        return {number: text for number, text in results.items() if text != suspects[number][0]}
+        changes = {}
+        hits, first = self._detector.scan(joined), 0
+        while first < len(hits):
+            number = bisect_left(separators, hits[first][0] - 1) - 1
+            start, end = separators[number] + 1, separators[number + 1]
+            last = bisect_left(hits, (end + 2,), first)
+            text = bytes(joined[start:end])
+            redacted = None if self._has_own_types else self._plain.redact(text, hits[first:last], start)
+            if (redacted := redacted or self._texts[text]) != text:
+                changes[number] = redacted
+            first = last
+        return changes
 
     def redact_under(self, key: str, value: bytes) -> bytes:
         """The value of an attribute, or a piece of it, in the light of its key."""
@@ -90,30 +97,17 @@ class Redactor:
         findings = [Finding(*place, *found[2:]) for found in named for place in places]
         return self._replace(text, Quoting(text), findings, None)
 
-    def _suspects(self, joined: bytes | memoryview, separators: Sequence[int]) -> dict[int, tuple[bytes, Hits]]:
-        """The texts that have hits, by number."""
-        suspects: dict[int, tuple[bytes, Hits]] = {}
-        start = end = -1
-        hits: dict[int, list[int]] = {}
-        for place, finder in self._detector.scan(joined):
-            if place > end + 1:
-                number = bisect_left(separators, place - 1) - 1
-                start, end, hits = separators[number] + 1, separators[number + 1], {}
-                suspects[number] = bytes(joined[start:end]), hits
-            hits.setdefault(finder, []).append(place - start)
-        return suspects
-
-    def _rewrite_all(self, suspects: dict[int, tuple[bytes, Hits]], passes: int) -> dict[int, bytes]:
+    def _read(self, text: bytes) -> bytes:
         """A replacement can uncover a value that touched the replaced one, so this goes on until nothing changes.
 
         That is also what lets redacted data pass through a second sidecar as it is.
         """
-        results = {number: self._rewrite(*suspect) for number, suspect in suspects.items()}
-        changed = [number for number, text in results.items() if text != suspects[number][0]]
-        if changed and passes > 1:
-            again = self._suspects(*_join([results[number] for number in changed]))
-            results |= self._rewrite_all({changed[place]: suspect for place, suspect in again.items()}, passes - 1)
-        return results
+        for _ in range(_MOST_PASSES):
+            hits = None if self._token.fullmatch(text) else self._detector.hits_in(text)
+            if not hits or (rewritten := self._rewrite(text, hits)) == text:
+                break
+            text = rewritten
+        return text
 
     def _redact_under(self, pair: tuple[str, bytes]) -> bytes:
         key, value = pair
@@ -128,15 +122,15 @@ class Redactor:
         elif NUMBER.fullmatch(value):
             # The key may say that this is a version, a size or an order's id.
             labelled = b"%s=\n%s" % (key.encode(), value)
-            if self._redact(labelled) == labelled:
+            if self._read(labelled) == labelled:
                 return value
-        return self._redact(value)
+        return self._read(value)
 
     def _redact(self, text: bytes) -> bytes:
-        return self.changes(*_join([text])).get(0, text)
+        return self.changes(SEPARATOR + text + SEPARATOR, (0, len(text) + 1)).get(0, text)
 
     def _rewrite(self, text: bytes, hits: Hits) -> bytes:
-        decoded = Decoded(text) if ESCAPE in hits or may_have_escapes(text) else None
+        decoded = Decoded(text) if ESCAPE in hits or self._detector.may_have_escapes(text) else None
         if decoded and decoded.text != text:
             hits = self._detector.hits_in(decoded.text)
         quoting = Quoting(decoded.text if decoded else text)
@@ -150,7 +144,7 @@ class Redactor:
                 continue
             start, end, quote = quoting.bare_number(found.start, found.end) or (found.start, found.end, b"")
             # The letter of an escape, such as the n of a line break, belongs to the JSON and not to the value.
-            if start and quoting.text[start - 1] == ord("\\") and quoting.text[start] in b"nrtbf":
+            if start and quoting.text[start - 1] == BACKSLASH and quoting.text[start] in b"nrtbf":
                 start += 1
             if decoded:
                 start, end = decoded.original_place(start), decoded.original_place(end)
@@ -189,12 +183,10 @@ class Redactor:
 
 def _is_json(value: bytes) -> bool:
     """Whether it is a JSON string, object or list, or the frame of one."""
+    if value.lstrip()[:1] not in b'"[{':
+        return False
     try:
         msgspec.json.decode(value.replace(SEPARATOR, b"0"), type=msgspec.Raw)
     except (ValueError, RecursionError):
         return False
-    return value.lstrip()[:1] in b'"[{'
-
-
-def _join(texts: Sequence[bytes]) -> tuple[bytes, list[int]]:
-    return SEPARATOR.join([b"", *texts, b""]), list(accumulate((len(text) + 1 for text in texts), initial=0))
+    return True
