@@ -73,7 +73,8 @@ def report_usage(
         comparison = "=" if by == "tool" else "!="
         query = _BY_COLUMN.format(key=_KEYS[by], period=PERIOD, comparison=comparison, lacks_usage=_LACKS_USAGE)
     found = store.rows(
-        f"SELECT * EXCEPT is_total REPLACE (nullIf(key, '') AS key), countIf(NOT is_total) OVER () AS group_count FROM ({query}) "
+        f"SELECT * EXCEPT is_total REPLACE (nullIf(key, '') AS key), countIf(NOT is_total) OVER () AS group_count "
+        f"FROM ({query}) "
         "ORDER BY is_total DESC, cost_usd DESC, input_tokens DESC, calls DESC, key LIMIT {limit:UInt32}",
         since=since,
         until=until,
