@@ -68,13 +68,6 @@ class ChatClient:
         patience = urllib3.Timeout(connect=min(timeout, 10), read=timeout)
         self._pool = urllib3.PoolManager(headers=headers, retries=retry, timeout=patience, maxsize=8)
 
-    def complete(self, model: str, messages: list[dict[str, Any]], **parameters: Any) -> dict[str, Any]:
-        """The message that an OpenAI-compatible endpoint answers with: its `content`, and any `tool_calls`."""
-        match self.post("/chat/completions", {"model": model, "messages": messages, **parameters}):
-            case {"choices": [{"message": dict(message)}, *_]}:
-                return message
-        raise ChatError(f"{self.base_url} answered with something other than a chat completion.")
-
     def post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
         url = self.base_url + path
         try:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 
 from ..pipeline.vocabulary import Slot
-from .period import BEGINNING, END, PERIOD
+from .period import BEGINNING, END, PERIOD, SINCE, UNTIL
 
 if TYPE_CHECKING:
     from .store import Store
@@ -90,7 +90,7 @@ def _count_traces(store: "Store", since: datetime, until: datetime, service: str
     query = f"""
         WITH examined AS (
             SELECT trace_id FROM trace_heads
-            WHERE kept AND start_time BETWEEN {{since:DateTime64(9, 'UTC')}} AND {{until:DateTime64(9, 'UTC')}}
+            WHERE kept AND start_time BETWEEN {SINCE} AND {UNTIL}
                 {"" if service is None else "AND service = {service:String}"}
             ORDER BY start_time DESC, trace_id LIMIT {TRACES_EXAMINED}
         )

@@ -4,9 +4,9 @@ from collections import defaultdict
 from datetime import UTC, datetime
 from typing import Any
 
-from .period import END, PERIOD
+from .period import END, PERIOD, SINCE, UNTIL
 from .quality.scores import QUALITY
-from .run_filter import SINCE, STARTED_IN_PERIOD, UNTIL
+from .run_filter import STARTED_IN_PERIOD
 from .store import Store
 
 GROUPS = {

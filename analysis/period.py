@@ -7,7 +7,8 @@ from ..pipeline.settings import seconds
 
 BEGINNING = datetime(1970, 1, 1, tzinfo=UTC)
 END = datetime(2262, 4, 11, tzinfo=UTC)
-PERIOD = "since = {since:DateTime64(9, 'UTC')}, until = {until:DateTime64(9, 'UTC')}"
+SINCE, UNTIL = "{since:DateTime64(9, 'UTC')}", "{until:DateTime64(9, 'UTC')}"
+PERIOD = f"since = {SINCE}, until = {UNTIL}"
 """For use as `FROM calls_within({PERIOD})`, with the parameters `since` and `until`."""
 
 

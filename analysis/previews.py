@@ -11,7 +11,8 @@ from ..pipeline.traces import assemble
 from ..pipeline.vocabulary import Slot
 from ..processors.conversation import Content, Conversations
 from .run import Row
-from .runs import period_of, views_of
+from .run_lookup import views_of
+from .runs import period_of
 from .store import Store
 
 _LONGEST_PREVIEW = 300

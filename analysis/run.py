@@ -1,5 +1,7 @@
 """One stored trace, whole."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +13,7 @@ from ..pipeline.batch import Batch
 from ..pipeline.table import unknown
 from ..pipeline.traces import assemble
 from ..processors.conversation import Conversations
-from .runs import ANY_TRACES, Views, locate_run
+from .run_lookup import ANY_TRACES, Views, locate_run
 from .store import Store
 
 Row = dict[str, Any]
@@ -71,3 +73,9 @@ class Run:
 def open_run(store: Store, trace_id: str) -> Run:
     """`trace_id` may be the first few digits."""
     return Run(store, *locate_run(store, trace_id))
+
+
+def sum_of_known(amounts: Iterable[float | None]) -> float | None:
+    """None if none is known."""
+    known = [amount for amount in amounts if amount is not None and not math.isnan(amount)]
+    return sum(known) if known else None

@@ -5,12 +5,11 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .identity import session_tokens, user_tokens
-from .period import BEGINNING, END
+from .period import BEGINNING, END, SINCE, UNTIL
 
 if TYPE_CHECKING:
     from .store import Store
 
-SINCE, UNTIL = "{since:DateTime64(9, 'UTC')}", "{until:DateTime64(9, 'UTC')}"
 STARTED_IN_PERIOD = f"SELECT trace_id FROM stored_traces WHERE start BETWEEN {SINCE} AND {UNTIL}"
 """The traces of which any part starts in the period: a few too many, but quick to find."""
 

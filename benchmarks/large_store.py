@@ -4,15 +4,38 @@ It is 200 runs of the test workload, copied under new ids over some days, with a
 under the `production` config, only the newest copies keep their payloads. Two more runs have 5,000 spans each.
 """
 
+import argparse
+import contextlib
+import tempfile
+from pathlib import Path
+
 from support.sample_runs import long_run
-from support.sidecar import InProcess
+from support.servers import wait_until
+from support.sidecar import Daemon, InProcess
 from support.workload import Workload
 
 SHARE_WITH_PAYLOADS, COPIES_AN_INSERT, LONG_RUN = 0.02, 100, 5000
 LONG_RUNS = [f"{trace:032x}" for trace in (LONG_RUN, LONG_RUN + 1)]
 
 
-def fill(folder, spans, days=30):
+@contextlib.contextmanager
+def daemon_on_a_large_store(description):
+    """As the command line asks for it."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--spans", type=int, default=10_000_000)
+    parser.add_argument("--days", type=int, default=30, help="over how many the spans are spread")
+    parser.add_argument("--folder", type=Path, help="keep the store here, and use it again")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.folder or Path(scratch)
+        if not (folder / "data").exists():
+            fill(folder, options.spans, options.days)
+        with Daemon(folder) as daemon:
+            wait_until(lambda: not daemon.value("SELECT count() FROM system.merges"), 120, "the engine's merges")
+            yield daemon
+
+
+def fill(folder, spans, days):
     with InProcess(folder) as sidecar:
         workload = Workload(200)
         sidecar.send(*workload.spans)

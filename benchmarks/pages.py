@@ -1,46 +1,30 @@
 """How long the pages take over a large store: PYTHONPATH=tests python benchmarks/pages.py [--folder DIR]"""
 
-import argparse
-import tempfile
 import time
-from pathlib import Path
 
-from large_store import LONG_RUNS, fill
+from large_store import LONG_RUNS, daemon_on_a_large_store
 
 from support.browser import open_browser
-from support.sidecar import Daemon
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--spans", type=int, default=10_000_000)
-    parser.add_argument("--folder", type=Path, help="keep the store here, and use it again")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = options.folder or Path(scratch)
-        if not (folder / "data").exists():
-            fill(folder, options.spans)
-        with Daemon(folder) as daemon, open_browser() as browser:
-            spans, runs, newest = daemon.value("SELECT sum(length(spans.id)), count(), max(start) FROM stored_traces")
-            print(
-                f"{spans:,} spans in {runs:,} runs. Seconds until the page shows, and until its totals do; best of 3."
-            )
-            day = f"since={newest:%Y-%m-%d}"
-            paths = [
-                "/",
-                "/?errors=1",
-                f"/?{day}",
-                "/?order=cost",
-                "/?q=planted",
-                f"/overview?{day}",
-                "/overview?since=all",
-            ]
-            page = browser.new_page()
-            for path in [f"/runs/{LONG_RUNS[0]}", *paths]:
-                shown, complete = map(
-                    min, zip(*(visit(page, daemon.url(path, "admin")) for _ in range(3)), strict=True)
-                )
-                print(f"{shown:6.2f} {complete:6.2f}  {path}", flush=True)
+    with daemon_on_a_large_store(__doc__) as daemon, open_browser() as browser:
+        spans, runs, newest = daemon.value("SELECT sum(length(spans.id)), count(), max(start) FROM stored_traces")
+        print(f"{spans:,} spans in {runs:,} runs. Seconds until the page shows, and until its totals do; best of 3.")
+        day = f"since={newest:%Y-%m-%d}"
+        paths = [
+            "/",
+            "/?errors=1",
+            f"/?{day}",
+            "/?order=cost",
+            "/?q=planted",
+            f"/overview?{day}",
+            "/overview?since=all",
+        ]
+        page = browser.new_page()
+        for path in [f"/runs/{LONG_RUNS[0]}", *paths]:
+            shown, complete = map(min, zip(*(visit(page, daemon.url(path, "admin")) for _ in range(3)), strict=True))
+            print(f"{shown:6.2f} {complete:6.2f}  {path}", flush=True)
 
 
 def visit(page, url):

@@ -4,16 +4,13 @@ Each figure is the median of 15 tries, or of as many as begin within 1.5 s. Befo
 rows met earlier conditions. The day is the last 24 hours.
 """
 
-import argparse
 import statistics
-import tempfile
 import time
 from datetime import timedelta
 from functools import partial
-from pathlib import Path
 
 from contenders import peak_mb
-from large_store import LONG_RUN, LONG_RUNS, fill
+from large_store import LONG_RUN, LONG_RUNS, daemon_on_a_large_store
 
 from spanmill.analysis.diff.runs import diff_runs
 from spanmill.analysis.explain import explain_trace
@@ -22,8 +19,6 @@ from spanmill.analysis.period import BEGINNING, END
 from spanmill.analysis.runs import list_runs
 from spanmill.analysis.trace_document import trace_document
 from spanmill.analysis.usage import report_usage
-from support.servers import wait_until
-from support.sidecar import Daemon
 
 TRIES, ENOUGH_SECONDS = 15, 1.5
 
@@ -66,27 +61,17 @@ def milliseconds(function, *arguments, before=lambda: None):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--spans", type=int, default=10_000_000)
-    parser.add_argument("--days", type=int, default=30, help="over how many the spans are spread")
-    parser.add_argument("--folder", type=Path, help="keep the store here, and use it again")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = options.folder or Path(scratch)
-        if not (folder / "data").exists():
-            fill(folder, options.spans, options.days)
-        with Daemon(folder) as daemon:
-            wait_until(lambda: not daemon.value("SELECT count() FROM system.merges"), 120, "the engine's merges")
-            size = "SELECT sum(length(spans.id)), count(), dateDiff('hour', min(start), max(start)) FROM stored_traces"
-            spans, runs, hours = daemon.value(size)
-            asked = list(questions(daemon))
-            forget = partial(daemon.rows, "SYSTEM DROP QUERY CONDITION CACHE")
-            running = [
-                (milliseconds(daemon.ask, *call, before=forget), milliseconds(daemon.cli, *words, before=forget))
-                for _, call, words in asked
-            ]
-            peak = peak_mb(daemon.process.pid)
-            daemon.stop()
+    with daemon_on_a_large_store(__doc__) as daemon:
+        size = "SELECT sum(length(spans.id)), count(), dateDiff('hour', min(start), max(start)) FROM stored_traces"
+        spans, runs, hours = daemon.value(size)
+        asked = list(questions(daemon))
+        forget = partial(daemon.rows, "SYSTEM DROP QUERY CONDITION CACHE")
+        running = [
+            (milliseconds(daemon.ask, *call, before=forget), milliseconds(daemon.cli, *words, before=forget))
+            for _, call, words in asked
+        ]
+        peak = peak_mb(daemon.process.pid)
+        daemon.stop()
         print(f"{spans:,} spans in {runs:,} runs over {hours:,} hours. The daemon's peak memory was {peak:,.0f} MB.\n")
         print("| Milliseconds | Asked of the daemon | Whole command | The same with no daemon |\n|---|--:|--:|--:|")
         for (name, _, words), cells in zip(asked, running, strict=True):

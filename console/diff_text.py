@@ -6,10 +6,10 @@ from itertools import groupby
 from rich.text import Text
 
 from ..analysis.diff.drift import Drift, Group
-from ..analysis.diff.runs import AlignedStep, RunDiff, Side
+from ..analysis.diff.report import AlignedStep, RunDiff, Side
 from ..analysis.diff.totals import Budget, Change
 from ..analysis.transcript.differences import Difference
-from .output import UNKNOWN, console, count, duration, money, one_line, print_table, printable, when
+from .output import UNKNOWN, count, duration, money, one_line, print_notes, print_table, say, when
 
 Format = Callable[[float | None], str]
 
@@ -69,10 +69,6 @@ _DRIFT_METRICS: dict[str, tuple[str, Format]] = {
 }
 
 
-def say(text: str = "", style: str = "") -> None:
-    console().print(Text(printable(text), style), soft_wrap=True)
-
-
 def print_differences(heading: str, found: Sequence[Difference], sides: tuple[str, str] = ("A", "B")) -> None:
     if not found:
         return
@@ -88,11 +84,6 @@ def print_differences(heading: str, found: Sequence[Difference], sides: tuple[st
         for side, value, style in zip(sides, (each.a, each.b), ("red", "green"), strict=True):
             shown = "(none)" if value is None else one_line(value.replace("\n", "⏎"), 160)
             say(f"    {side:<{width}}  {shown}", "dim" if value is None else style)
-
-
-def print_notes(notes: Sequence[str]) -> None:
-    if notes:
-        say("\n" + "\n".join(notes), "dim")
 
 
 def print_run_diff(diff: RunDiff, full: bool) -> None:

@@ -20,6 +20,15 @@ def console() -> Console:
     return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else _WIDTH_OF_A_PIPE)
 
 
+def say(text: str = "", style: str = "") -> None:
+    console().print(Text(printable(text), style), soft_wrap=True)
+
+
+def print_notes(notes: Sequence[str]) -> None:
+    if notes:
+        say("\n" + "\n".join(notes), "dim")
+
+
 def print_json(value: Any) -> None:
     sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
 
@@ -45,6 +54,10 @@ def one_line(text: str, limit: int) -> str:
 
 def count(number: float | None) -> str:
     return UNKNOWN if number is None else f"{number:,.0f}"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def money(usd: float | None) -> str:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from .diff_text import print_differences, print_notes, say
-from .output import one_line, print_table
+from .diff_text import print_differences
+from .output import one_line, print_notes, print_table, say
 
 if TYPE_CHECKING:
     from ..analysis.replay.ablation import Ablation

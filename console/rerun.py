@@ -15,7 +15,7 @@ from ..analysis.replay.recording import Recording
 from ..analysis.replay.session import TOOLS_VARIABLE, Session
 from ..analysis.replay.upstream import Upstream
 from ..pipeline.errors import UserError
-from .commands.diff import CHECK_FAILED
+from .options import CHECK_FAILED
 from .output import one_line, print_json
 from .replay_text import print_rerun
 

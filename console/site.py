@@ -6,7 +6,7 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, Protocol, TypeVar
 
 import typer
 
@@ -19,17 +19,6 @@ if TYPE_CHECKING:
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-ConfigOption = Annotated[
-    str | None,
-    typer.Option("--config", metavar="FILE", envvar="SPANMILL_CONFIG", help="A YAML file, `default` or `production`."),
-]
-DataDirOption = Annotated[
-    Path | None,
-    typer.Option(
-        "--data-dir", metavar="DIR", envvar="SPANMILL_DATA_DIR", help="For the spool, key and embedded store."
-    ),
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 SHIPPED = Path(__file__).parents[1] / "config"
 _LOCK_PATIENCE = 60

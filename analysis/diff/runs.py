@@ -1,80 +1,22 @@
 """Two runs, step by step."""
 
-from collections.abc import Iterable, Sequence
-from datetime import datetime
-from typing import Literal
+from collections.abc import Sequence
 
 import msgspec
 
 from ...processors.causal_edges.comparing import same_arguments
 from ...processors.conversation.loose_json import as_text
-from ..run import open_run
+from ..run import open_run, sum_of_known
 from ..store import Store
 from ..transcript import Spelling, Step, Transcript, read_transcript
 from ..transcript.differences import Difference, difference, of_prompts, of_settings
 from .alignment import Pair, align
-from .totals import Change, change
+from .report import AlignedStep, Divergence, Head, RunDiff, Side
+from .totals import change
 
 _LONGEST_SUMMARY = 300
 _NOT_BEHAVIOUR = ("wording", "tool_result", "documents")
 """Outcomes that matter only through what a model makes of them."""
-
-
-class Side(msgspec.Struct):
-    """A step as one run has it."""
-
-    kind: str
-    name: str
-    summary: str
-    """A model's tool calls or answer, or a tool's arguments, cut short."""
-    trace_id: str
-    span_id: str | None
-    """None for a tool call that only the messages tell of."""
-    failed: bool | None
-    input_tokens: int | None
-    output_tokens: int | None
-    cost_usd: float | None
-    duration_ms: float | None
-
-
-class AlignedStep(msgspec.Struct):
-    number: int
-    status: Literal["same", "changed", "diverged", "only_a", "only_b"]
-    """`changed`: something differed, but the step did the same."""
-    a: Side | None
-    b: Side | None
-    going_in: list[Difference]
-    """Those that no earlier step has reported."""
-    coming_out: list[Difference]
-
-
-class Divergence(msgspec.Struct):
-    step: int
-    summary: str
-    a: Side | None
-    b: Side | None
-    """Where only one run has the step, the other's side is what it did instead, if anything."""
-    coming_out: list[Difference]
-    going_in: list[Difference]
-    """All that differed up to here."""
-
-
-class Head(msgspec.Struct):
-    trace_id: str
-    name: str
-    start_time: datetime
-    has_error: bool
-
-
-class RunDiff(msgspec.Struct):
-    a: Head
-    b: Head
-    divergence: Divergence | None
-    totals: dict[str, Change]
-    """model_calls, tool_calls, input_tokens, output_tokens, tokens, cost_usd and duration_ms."""
-    steps: list[AlignedStep]
-    notes: list[str]
-    """What could not be compared, and why."""
 
 
 def diff_runs(store: Store, a: str, b: str, ignore: Sequence[str] = ()) -> RunDiff:
@@ -231,20 +173,15 @@ def _side(step: Step | None) -> Side | None:
 
 def _totals(run: Transcript) -> dict[str, float | None]:
     models = run.model_calls
-    tokens = {name: _sum(getattr(step, name) for step in models) for name in ("input_tokens", "output_tokens")}
+    tokens = {name: sum_of_known(getattr(step, name) for step in models) for name in ("input_tokens", "output_tokens")}
     return {
         "model_calls": len(models),
         "tool_calls": sum(step.kind == "tool" for step in run.steps),
         **tokens,
-        "tokens": _sum(tokens.values()),
-        "cost_usd": _sum(step.cost_usd for step in run.steps),
+        "tokens": sum_of_known(tokens.values()),
+        "cost_usd": sum_of_known(step.cost_usd for step in run.steps),
         "duration_ms": run.duration_ms,
     }
-
-
-def _sum(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return sum(known) if known else None
 
 
 def _notes(label: str, run: Transcript, unrecorded: set[str]) -> list[str]:

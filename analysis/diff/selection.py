@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ...pipeline.errors import UserError
-from ..period import BEGINNING, END, PERIOD, moment
+from ..period import BEGINNING, END, PERIOD, UNTIL, moment
 
 SYSTEM_DIGEST = "leftPad(lower(hex(system_digest)), 16, '0')"
 
@@ -40,10 +40,7 @@ class Selection(msgspec.Struct):
 
     def query(self) -> tuple[str, dict[str, Any]]:
         """A subquery for the calls, and its parameters. A run's tool calls go with its matching model calls."""
-        conditions, parameters = (
-            ["start_time < {until:DateTime64(9, 'UTC')}"],
-            {"since": self.since, "until": self.until},
-        )
+        conditions, parameters = [f"start_time < {UNTIL}"], {"since": self.since, "until": self.until}
         of_model = []
         for number, (key, value) in enumerate(self.equal.items()):
             parameters |= {f"key{number}": key.removeprefix(_ATTRIBUTE), f"value{number}": value}

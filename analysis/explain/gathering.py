@@ -1,7 +1,5 @@
 """Reads a run, with the other traces over which it is spread."""
 
-import math
-from collections.abc import Iterable
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
@@ -15,7 +13,7 @@ from ...pipeline.traces import assemble
 from ...pipeline.vocabulary import NUMBER, Kind
 from ...processors.causal_edges import CausalEdges, derive_causes
 from ..period import PERIOD
-from ..run import Row, Run, open_run
+from ..run import Row, Run, open_run, sum_of_known
 from ..runs import period_of
 from .hindsight import changed_versions
 
@@ -43,18 +41,13 @@ def gather(run: Run) -> Gathered:
 def _together(runs: list[Run]) -> Gathered:
     edges = [edge for part in runs for edge in part.edges]
     findings = [finding for part in runs for finding in part.findings]
-    cost = _total(part.summary["cost_usd"] for part in runs)
+    cost = sum_of_known(part.summary["cost_usd"] for part in runs)
     if len(runs) == 1:
         return Gathered(runs[0].accounted, edges, findings, cost)
     # What joins two traces cannot be worked out as they arrive, since either may come first.
     configured = runs[0].store.config.first("processors", "causal_edges")
     joined = of_batch(derive_causes(_as_one(runs), configured.settings if configured else CausalEdges.Config()))
     return Gathered(joined.batch, edges + joined.edges, findings + joined.findings, cost)
-
-
-def _total(costs: Iterable[float | None]) -> float | None:
-    known = [cost for cost in costs if cost is not None and not math.isnan(cost)]
-    return sum(known) if known else None
 
 
 def causes_in(run: Run) -> dict[str, list[Row]]:
@@ -89,7 +82,7 @@ def of_batch(batch: Batch) -> Gathered:
         edge[f"{end}_trace_id"] = (trace_of[span_id] if trace_id == NO_TRACE else trace_id).hex()
         edge[f"{end}_span_id"] = f"{span_id:016x}" if span_id else ""
     findings = [finding | {"span_id": f"{finding['span_id']:016x}"} for finding in findings]
-    return Gathered(batch, edges, findings, _total(batch.traces.get("cost_usd", NUMBER).tolist()))
+    return Gathered(batch, edges, findings, sum_of_known(batch.traces.get("cost_usd", NUMBER).tolist()))
 
 
 def _related(run: Run) -> list[Run]:

@@ -6,7 +6,7 @@ from typing import Literal
 from ...pipeline.errors import UserError
 from ...pipeline.privacy.erasure import TOKEN_DIGITS, Subject, Trait
 from ..identity import session_tokens, user_tokens, value_tokens
-from ..runs import find_run
+from ..run_lookup import find_run
 from ..store import Store
 
 Kind = Trait | Literal["trace"]

@@ -13,7 +13,7 @@ from ..explain.gathering import Gathered, gather
 from ..explain.graph import Graph
 from ..explain.worksheet import Hop, Worksheet
 from ..run import Row, Run
-from ..runs import NoSuchRun, views_of
+from ..run_lookup import NoSuchRun, views_of
 from ..trace_document import spans_and_logs
 from .turns import Turn, turns_at, turns_of
 from .waterfall import Step, steps_of_calls, steps_of_spans

@@ -19,6 +19,7 @@ from ...pipeline.errors import UserError
 from ...pipeline.privacy.audit import asking
 from ...pipeline.stage import without_message
 from ..chat_client import ChatClient, ChatError
+from ..period import SINCE, UNTIL
 from ..run import open_run
 from ..store import Store
 from ..transcript import read_transcript
@@ -37,11 +38,11 @@ _TOKENS_OF_FRAMING = 100
 
 # In the order of a hash, the runs that the budget reaches are a fair sample.
 _UNJUDGED = f"""
-    WITH {{since:DateTime64(9, 'UTC')}} AS since,
+    WITH {SINCE} AS since,
         recent AS (SELECT trace_id FROM stored_traces WHERE kept AND end > since)
     SELECT trace_id, end_time FROM trace_heads
     WHERE trace_id IN recent
-        AND end_time <= if(has_root, {{until:DateTime64(9, 'UTC')}}, {{quiet:DateTime64(9, 'UTC')}})
+        AND end_time <= if(has_root, {UNTIL}, {{quiet:DateTime64(9, 'UTC')}})
         AND (empty({{agents:Array(String)}}) OR has({{agents:Array(String)}}, ifNull(agent_name, '')))
         AND trace_id IN (SELECT trace_id FROM stored_calls WHERE kind = 'model' AND trace_id IN recent)
         AND trace_id NOT IN (SELECT trace_id FROM stored_scores WHERE score_id = '{_SCORE_ID}' AND trace_id IN recent)

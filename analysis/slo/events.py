@@ -4,15 +4,14 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...pipeline.config.slos import Rule
-from ..period import PERIOD
+from ..period import PERIOD, SINCE, UNTIL
 from ..quality.scores import RUN_QUALITY
 
 if TYPE_CHECKING:
     from ..store import Store
 
-_SINCE, _UNTIL = "{since:DateTime64(9, 'UTC')}", "{until:DateTime64(9, 'UTC')}"
-_REACHING_BACK = f"since = {{reach:DateTime64(9, 'UTC')}}, until = {_UNTIL}"
-_ACTIVE = f"SELECT trace_id FROM stored_traces WHERE end > {_SINCE} AND start <= {_UNTIL} AND NOT only_scores"
+_REACHING_BACK = f"since = {{reach:DateTime64(9, 'UTC')}}, until = {UNTIL}"
+_ACTIVE = f"SELECT trace_id FROM stored_traces WHERE end > {SINCE} AND start <= {UNTIL} AND NOT only_scores"
 _MATCHES = {
     "agent": "agent_name = {agent:String}",
     "service": "service = {service:String}",
@@ -81,12 +80,12 @@ def events(
     parameters = rule.filters | period | {"window_us": round(window * 1e6)}
     if _REACHING_BACK in source.rows:
         parameters["reach"] = _reach(store, period)
-    conditions, runs = [f"time > {_SINCE}", f"time <= {_UNTIL}"], f"SELECT trace_id FROM ({source.rows})"
+    conditions, runs = [f"time > {SINCE}", f"time <= {UNTIL}"], f"SELECT trace_id FROM ({source.rows})"
     for name in sorted(rule.filters.keys() & _MATCHES.keys()):
         table = "stored_traces" if name in _RUNS.filters else "stored_calls"
         through_its_run = f"trace_id IN (SELECT trace_id FROM {table} WHERE {_MATCHES[name]} AND trace_id IN ({runs}))"
         conditions.append(_MATCHES[name] if name in source.filters else through_its_run)
-    slot = f"intDiv(dateDiff('microsecond', time, {_UNTIL}), {{window_us:Int64}})"
+    slot = f"intDiv(dateDiff('microsecond', time, {UNTIL}), {{window_us:Int64}})"
     rows = f"FROM ({source.rows}) AS e WHERE {' AND '.join(conditions)}"
     if measure == "token_cost_per_conversation":
         columns = f"argMax(e.trace_id, ifNull({value}, 0)) AS example, sum({value}) AS amount, max({source.unpriced})"

@@ -11,7 +11,7 @@ from ...processors.causal_edges.spans import Spans
 from ...processors.conversation.loose_json import parsed
 from ..explain.gathering import gather
 from ..run import Row, Run
-from ..runs import views_of
+from ..run_lookup import views_of
 from .contents import Contents
 from .order import Node, in_order
 from .prompt import Spelling

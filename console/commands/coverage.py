@@ -4,14 +4,15 @@ from typing import Annotated
 
 import typer
 
-from ..site import ConfigOption, DataDirOption, JsonOption, ask
+from ..options import ConfigOption, DataDirOption, JsonOption, SinceOption, UntilOption
+from ..site import ask
 
 _MARKS = {"answered": ("yes", "green"), "partly": ("partly", "yellow"), "missing": ("no", "red")}
 
 
 def coverage(
-    since: Annotated[str | None, typer.Option(help="An age such as 24h, or a time in UTC.")] = None,
-    until: Annotated[str | None, typer.Option(help="The same.")] = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
     service: Annotated[str | None, typer.Option(help="Only runs that this service started.")] = None,
     config: ConfigOption = None,
     data_dir: DataDirOption = None,

@@ -3,15 +3,8 @@ from typing import Annotated
 import typer
 
 from ...pipeline.errors import UserError
-from ..site import ConfigOption, DataDirOption, JsonOption, ask
-
-CHECK_FAILED = 3
-"""The exit status when the command worked and what it checked did not hold. 1 and 2 are errors."""
-
-IgnoreOption = Annotated[
-    list[str] | None,
-    typer.Option("--ignore", metavar="REGEX", help="Text that may vary, such as today's date. Can be repeated."),
-]
+from ..options import CHECK_FAILED, ConfigOption, DataDirOption, IgnoreOption, JsonOption
+from ..site import ask
 
 
 def diff(

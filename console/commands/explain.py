@@ -2,11 +2,12 @@ from typing import Annotated
 
 import typer
 
-from ..site import ConfigOption, DataDirOption, JsonOption, ask
+from ..options import ConfigOption, DataDirOption, JsonOption, TraceArgument
+from ..site import ask
 
 
 def explain(
-    trace_id: Annotated[str, typer.Argument(help="A trace id, or its first digits.")],
+    trace_id: TraceArgument,
     markdown: Annotated[
         bool, typer.Option("--markdown", help="Print Markdown, as a postmortem's first draft.")
     ] = False,

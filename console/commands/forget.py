@@ -3,7 +3,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ...pipeline.errors import UserError
-from ..site import ConfigOption, DataDirOption, JsonOption, enter
+from ..options import ConfigOption, DataDirOption, JsonOption
+from ..site import enter
 
 if TYPE_CHECKING:
     from ...analysis.forget.subject import Kind
@@ -58,11 +59,13 @@ def forget_in(workspace: "Workspace", kind: "Kind", text: str, for_real: bool) -
 
 
 def _in_words(report: dict[str, Any]) -> str:
+    from ..output import plural
+
     traces = report["traces"]
     if report["rows"]:
         verb = "Removed" if report["erased"] else "To be removed"
-        logs = f", and {_some(report['logs'], 'log')} outside any trace" * bool(report["logs"])
-        lines = [f"{verb}: {_some(len(traces), 'trace')}{logs}."]
+        logs = f", and {plural(report['logs'], 'log')} outside any trace" * bool(report["logs"])
+        lines = [f"{verb}: {plural(len(traces), 'trace')}{logs}."]
         lines += [f"  {trace_id}" for trace_id in traces[:_TRACES_SHOWN]]
         lines += [f"  and {len(traces) - _TRACES_SHOWN:,} more (--json lists all)"] * (len(traces) > _TRACES_SHOWN)
         lines += ["Rows:", *(f"{count:>11,}  {place}" for place, count in report["rows"].items())]
@@ -71,7 +74,3 @@ def _in_words(report: dict[str, Any]) -> str:
     if report["erased"]:
         lines.append("Tombstones keep it from being stored again.")
     return "\n".join([*lines, "Out of reach:", *(f"  {place}" for place in report["out_of_reach"])])
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

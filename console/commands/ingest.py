@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from ..site import ConfigOption, DataDirOption, JsonOption, enter
+from ..options import ConfigOption, DataDirOption, JsonOption
+from ..site import enter
 
 
 def ingest(
@@ -18,7 +19,7 @@ def ingest(
 
     from ..ingestion import Report, ingest_files
     from ..logs import configure_logs
-    from ..output import print_json, printable
+    from ..output import plural, print_json, printable
 
     configure_logs()
     report, stderr = Report(), Console(stderr=True)
@@ -37,5 +38,6 @@ def ingest(
     if json:
         print_json(report)
     else:
-        typer.echo(f"Ingested {report.spans:,} spans and {report.logs:,} logs from {report.requests:,} requests.")
+        records = f"{plural(report.spans, 'span')} and {plural(report.logs, 'log')}"
+        typer.echo(f"Ingested {records} from {plural(report.requests, 'request')}.")
     raise typer.Exit(bool(report.errors))

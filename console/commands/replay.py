@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 import typer
 
 from ...pipeline.errors import UserError
-from ..site import ConfigOption, DataDirOption, JsonOption, ask
-from .diff import CHECK_FAILED, IgnoreOption
+from ..options import CHECK_FAILED, ConfigOption, DataDirOption, IgnoreOption, JsonOption
+from ..site import ask
 
 _ABLATION_TRIALS = 5
 

@@ -3,7 +3,8 @@ from typing import Annotated
 import typer
 
 from ...pipeline.errors import UserError
-from ..site import ConfigOption, DataDirOption, JsonOption, enter
+from ..options import ConfigOption, DataDirOption, JsonOption
+from ..site import enter
 
 
 def rotate_key(

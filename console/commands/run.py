@@ -1,4 +1,4 @@
-from ..site import ConfigOption, DataDirOption
+from ..options import ConfigOption, DataDirOption
 
 
 def run(config: ConfigOption = None, data_dir: DataDirOption = None) -> None:

@@ -4,11 +4,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...pipeline.errors import Rejected, UserError
-from ..site import ConfigOption, DataDirOption, JsonOption, data_path, enter
+from ..options import ConfigOption, DataDirOption, JsonOption
+from ..site import data_path, enter
 
 if TYPE_CHECKING:
     from ...pipeline.spool.set_aside import Parcel, SetAside
     from ..workspace import Workspace
+
+_NOTHING = "Nothing is set aside."
 
 set_aside = typer.Typer(help="Rows that a store refused for good.", no_args_is_help=True)
 
@@ -23,7 +26,7 @@ def list_parcels(config: ConfigOption = None, data_dir: DataDirOption = None, js
     if json:
         return print_json(parcels)
     if not parcels:
-        return typer.echo("Nothing is set aside.")
+        return typer.echo(_NOTHING)
     rows = (
         (
             p.id,
@@ -47,6 +50,8 @@ def resend(
     """Offer rows to their exporter again. Those that it takes are no longer set aside."""
     with enter(config, data_dir) as site:
         outcomes = site.call(resend_parcels, ids or [])
+    if not outcomes:
+        typer.echo(_NOTHING)
     for id, refusal in outcomes.items():
         typer.echo(f"{id}: {refusal or 'stored'}")
     raise typer.Exit(any(outcomes.values()))

@@ -2,14 +2,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..site import ConfigOption, DataDirOption, JsonOption, ask
+from ..options import ConfigOption, DataDirOption, JsonOption, TraceArgument
+from ..site import ask
 
 if TYPE_CHECKING:
     from ...analysis.store import Store
 
 
 def show(
-    trace_id: Annotated[str, typer.Argument(help="A trace id, or its first digits.")],
+    trace_id: TraceArgument,
     full: Annotated[bool, typer.Option("--full", help="Print content uncut, and every attribute.")] = False,
     config: ConfigOption = None,
     data_dir: DataDirOption = None,

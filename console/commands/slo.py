@@ -3,7 +3,8 @@ from typing import Annotated, Any
 import typer
 
 from ...pipeline.errors import UserError
-from ..site import ConfigOption, DataDirOption, JsonOption, ask
+from ..options import ConfigOption, DataDirOption, JsonOption
+from ..site import ask
 
 _BREACHED, _NO_DATA = 1, 3
 

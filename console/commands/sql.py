@@ -4,7 +4,8 @@ from typing import Annotated
 import typer
 
 from ...analysis.free_sql import run_sql
-from ..site import ConfigOption, DataDirOption, JsonOption, ask
+from ..options import ConfigOption, DataDirOption, JsonOption
+from ..site import ask
 
 
 def sql(

@@ -3,7 +3,8 @@ from typing import Any
 import typer
 
 from .. import workspace
-from ..site import ConfigOption, DataDirOption, JsonOption, enter
+from ..options import ConfigOption, DataDirOption, JsonOption
+from ..site import enter
 
 _FLOW = ("received", "recovered", "rescued", "refused", "filtered", "duplicate", "damaged", "sampled_out", "open")
 _OF_A_RECEIVER = {"ok": "REQUESTS", "retry": "PUSHED BACK", "bad": "BAD", "accepted": "RECORDS", "refused": "REFUSED"}

@@ -2,7 +2,8 @@ from typing import Annotated
 
 import typer
 
-from ..site import ConfigOption, DataDirOption, enter
+from ..options import ConfigOption, DataDirOption
+from ..site import enter
 
 
 def tap(

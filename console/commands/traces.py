@@ -2,12 +2,13 @@ from typing import Annotated
 
 import typer
 
-from ..site import ConfigOption, DataDirOption, JsonOption, ask
+from ..options import ConfigOption, DataDirOption, JsonOption, SinceOption, UntilOption
+from ..site import ask
 
 
 def traces(
-    since: Annotated[str | None, typer.Option(help="An age such as 24h, or a time in UTC.")] = None,
-    until: Annotated[str | None, typer.Option(help="The same.")] = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
     errors: Annotated[bool, typer.Option("--errors", help="Only runs in which something failed.")] = False,
     agent: Annotated[str | None, typer.Option(help="Only this agent's runs.")] = None,
     session: Annotated[str | None, typer.Option(help="Only this session's runs.")] = None,

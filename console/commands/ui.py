@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from ...pipeline.errors import UserError
-from ..site import ConfigOption, DataDirOption, enter
+from ..options import ConfigOption, DataDirOption
+from ..site import enter
 
 
 def ui(

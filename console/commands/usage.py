@@ -3,15 +3,16 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ..site import ConfigOption, DataDirOption, JsonOption, ask
+from ..options import ConfigOption, DataDirOption, JsonOption, SinceOption, UntilOption
+from ..site import ask
 
 By = Literal["model", "agent", "user", "session", "tool", "phase", "source"]
 
 
 def usage(
     by: Annotated[By, typer.Option(help="What to group by. `source` splits input tokens by their origin.")] = "model",
-    since: Annotated[str | None, typer.Option(help="An age such as 24h, or a time in UTC.")] = None,
-    until: Annotated[str | None, typer.Option(help="The same.")] = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000, help="How many groups to list.")] = 50,
     config: ConfigOption = None,
     data_dir: DataDirOption = None,

@@ -1,6 +1,7 @@
 import typer
 
-from ..site import ConfigOption, DataDirOption, config_path
+from ..options import ConfigOption, DataDirOption
+from ..site import config_path
 
 
 def validate(config: ConfigOption = None, data_dir: DataDirOption = None) -> None:

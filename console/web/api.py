@@ -12,7 +12,8 @@ from ...analysis.overview import GROUPS, report_overview
 from ...analysis.quality.feedback import record_feedback
 from ...analysis.quality.scores import scores_of
 from ...analysis.run import open_run
-from ...analysis.runs import ORDERS, NoSuchRun, select_runs, total_runs
+from ...analysis.run_lookup import NoSuchRun
+from ...analysis.runs import ORDERS, select_runs, total_runs
 from ...analysis.slo import slo_states
 from ...analysis.trace_document import trace_document
 from ...analysis.usage import report_usage

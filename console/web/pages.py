@@ -8,7 +8,8 @@ from aiohttp import web
 from ...analysis.diff.runs import diff_runs
 from ...analysis.overview import GROUPS, report_overview
 from ...analysis.run_filter import RunFilter
-from ...analysis.runs import ORDERS, NoSuchRun, filter_choices, find_run, select_runs, total_runs
+from ...analysis.run_lookup import NoSuchRun, find_run
+from ...analysis.runs import ORDERS, filter_choices, select_runs, total_runs
 from ...analysis.slo import slo_states
 from ...analysis.usage import report_usage
 from ...pipeline.errors import UserError

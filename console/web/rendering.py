@@ -123,7 +123,7 @@ _templates.filters |= {
     "when": output.when,
     "score": worded_score,
     "percent": _percent,
-    "plural": lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}",
+    "plural": output.plural,
     "words": _words,
     "verb": lambda edge: _EDGE_VERBS.get(edge) or _words(edge),
     "unfolded": unfolded,

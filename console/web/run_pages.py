@@ -10,7 +10,7 @@ from ...analysis.explain.worksheet import Worksheet
 from ...analysis.inspection import Inspection, steps_of_calls
 from ...analysis.quality.scores import scores_of
 from ...analysis.run import Run, open_run
-from ...analysis.runs import NoSuchRun
+from ...analysis.run_lookup import NoSuchRun
 from .recent import inspect
 from .rendering import page
 from .visit import Visit

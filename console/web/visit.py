@@ -16,7 +16,7 @@ from ...analysis.period import BEGINNING, END, moment
 from ...analysis.previews import with_previews, with_troubles
 from ...analysis.run import Row
 from ...analysis.run_filter import RunFilter
-from ...analysis.runs import NoSuchRun
+from ...analysis.run_lookup import NoSuchRun
 from ...analysis.store import Store
 from ...pipeline.errors import UserError
 from ...pipeline.privacy.audit import asking

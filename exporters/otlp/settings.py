@@ -1,20 +1,18 @@
 """The settings of the exporters that speak OTLP."""
 
-import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from ...pipeline.auth import Auth
 from ...pipeline.batch import Signal
+from ...pipeline.headers import Headers
 from ...pipeline.settings import Duration, Settings, needless, split_endpoint, unsupported
 from ...pipeline.spool.settings import MIB
 from ...pipeline.tls import ClientTls, GrpcClientTls
 
 SPOOLED = needless("sending_queue retry_on_failure", "data waits in the spool, and is retried until it is taken")
-_HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
-_HEADER_VALUE = re.compile(r"[ -~]*")
 
 
 def _url(url: str) -> str:
@@ -38,7 +36,7 @@ class Forwarding(Settings):
 
 
 class Connection(Settings):
-    headers: dict[str, SecretStr] = {}
+    headers: Headers = {}
     """Sent with every request."""
     auth: Auth | None = None
     """The extension whose token is sent with every request."""
@@ -52,19 +50,6 @@ class Connection(Settings):
         needless("read_buffer_size write_buffer_size", "buffers are sized by the library"),
         unsupported("middlewares", "remove it", unless=[[]]),
     ]
-
-    @field_validator("headers", mode="before")
-    @classmethod
-    def _are_headers(cls, headers: Any) -> Any:
-        if isinstance(headers, list) and all(isinstance(each, dict) for each in headers):
-            headers = {each.get("name", ""): each.get("value") for each in headers}
-        if not isinstance(headers, dict):
-            return headers
-        headers = {str(name): "" if value is None else str(value).strip() for name, value in headers.items()}
-        for name, value in headers.items():
-            if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
-                raise ValueError(f"the header {name!r} must have a plain name, and one line of ASCII as its value")
-        return headers
 
     def current_headers(self) -> dict[str, str]:
         headers = {name.lower(): value.get_secret_value() for name, value in self.headers.items()}

@@ -1,6 +1,5 @@
 """The `slos` section."""
 
-import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
@@ -9,12 +8,12 @@ from pydantic import (
     AfterValidator,
     Field,
     PlainValidator,
-    SecretStr,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
+from ..headers import Headers
 from ..settings import Duration, Settings, Word
 from ..tls import ClientTls
 from .slo_language import Comparison, Condition, Metric, read_condition, read_metric, read_multiple, read_target
@@ -116,18 +115,10 @@ class Destination(Settings):
     """A URL that is sent what Alertmanager would send to a webhook."""
     alertmanager: Url | None = None
     """Or the address of an Alertmanager, whose API is sent the alerts."""
-    headers: dict[str, SecretStr] = {}
+    headers: Headers = {}
     """Sent with every request, such as `Authorization`."""
     tls: ClientTls = ClientTls()
     """For an https URL."""
-
-    @field_validator("headers")
-    @classmethod
-    def _are_headers(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
-        for name, value in headers.items():
-            if not (re.fullmatch(r"[A-Za-z0-9_.-]+", name) and re.fullmatch(r"[ -~]*", value.get_secret_value())):
-                raise ValueError(f"the header {name!r} must have a plain name, and one line of ASCII as its value")
-        return headers
 
     @model_validator(mode="after")
     def _is_one_or_the_other(self) -> Self:

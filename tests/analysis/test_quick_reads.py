@@ -3,7 +3,8 @@
 import pytest
 
 from spanmill.analysis.run import open_run
-from spanmill.analysis.runs import ANY_TRACES, list_runs
+from spanmill.analysis.run_lookup import ANY_TRACES
+from spanmill.analysis.runs import list_runs
 from spanmill.analysis.usage import report_usage
 from spanmill.console.control import serving
 from support.genai import agent, chat

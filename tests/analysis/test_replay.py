@@ -249,13 +249,13 @@ def test_an_ablation_that_cannot_be_made_sends_nothing(recording, without, call,
 def test_the_client_retries_follows_no_redirect_and_never_quotes_the_key():
     with ScriptedModel(as_recorded) as elsewhere:
         moved = (307, {"Location": f"{elsewhere.url}/chat/completions"}, {})
-        replies = iter([(429, {}, {}), completion("Hi"), moved, (401, {}, KEY[:12]), (400, {}, f"bad {KEY}"), [], {}])
+        replies = iter([(429, {}, {}), completion("Hi"), moved, (401, {}, KEY[:12]), (400, {}, f"bad {KEY}"), []])
         with ScriptedModel(lambda _: next(replies)) as live:
             client = ChatClient(live.url)
-            assert client.complete("m", [])["content"] == "Hi"
-            for message in ("HTTP 307", "Check the key in OPENAI_API_KEY", "HTTP 400", "JSON object", "completion"):
+            assert client.post("/chat/completions", {})["choices"][0]["message"]["content"] == "Hi"
+            for message in ("HTTP 307", "Check the key in OPENAI_API_KEY", "HTTP 400", "JSON object"):
                 with pytest.raises(ChatError, match=message) as raised:
-                    client.complete("m", [])
+                    client.post("/chat/completions", {})
                 assert KEY[:12] not in str(raised.value)
     assert elsewhere.requests == []
     with pytest.raises(UserError, match="without credentials"):

@@ -37,9 +37,26 @@ def mongodb_program(name):
     return found
 
 
-class Server:
+class Child:
+    """A process that a test starts with `start`, or by entering it."""
+
+    process = None
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+
+
+class Server(Child):
     def __init__(self, folder):
-        self.folder, self.port, self.process = Path(folder), free_port(), None
+        self.folder, self.port = Path(folder), free_port()
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def command(self):
@@ -55,17 +72,6 @@ class Server:
         assert self.process.poll() is None, (self.folder / "output.log").read_text()[-2000:]
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
-
-    def kill(self):
-        if self.process:
-            self.process.kill()
-            self.process.wait()
-
-    def __enter__(self):
-        return self.start()
-
-    def __exit__(self, *_):
-        self.kill()
 
 
 class Mongod(Server):

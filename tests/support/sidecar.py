@@ -19,7 +19,7 @@ from spanmill.pipeline.batch import Signal
 from spanmill.pipeline.components import Request
 from spanmill.pipeline.otlp.schema import SERVICES
 
-from .servers import post, wait_until
+from .servers import Child, post, wait_until
 from .telemetry import request, signal_of
 
 SPANMILL = str(Path(sys.executable).with_name("spanmill"))
@@ -94,12 +94,12 @@ class InProcess(_Queries, Workspace):
         self.close()
 
 
-class Daemon(_Queries):
+class Daemon(_Queries, Child):
     """`spanmill run` on free ports. A config of your own should listen on 127.0.0.1:0, the admin port too."""
 
     def __init__(self, folder, config="default", **env):
         self.config, self.data_dir = config_file(folder, config), Path(folder) / "data"
-        self.env, self.process = ANY_PORTS | env, None
+        self.env = ANY_PORTS | env
         Path(folder).mkdir(parents=True, exist_ok=True)
         self._log = Path(folder) / "daemon.log"
 
@@ -150,13 +150,3 @@ class Daemon(_Queries):
     def stop(self):
         self.process.send_signal(signal.SIGTERM)
         return self.process.wait(120)
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
-    def __enter__(self):
-        return self.start()
-
-    def __exit__(self, *_):
-        self.kill()
