@@ -29,7 +29,8 @@ The email, card and user id above are keyed tokens: the real values never reache
 To see your own agent, start the sidecar, and point the agent's OpenTelemetry exporter at it:
 
     {spanmill} run
-    export OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318    # for gRPC, port 4317
+    export OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318    # or port 4317, with the protocol grpc
+    export OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf
     {spanmill} traces
 
 To look further into the demo's runs:
