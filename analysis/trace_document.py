@@ -1,6 +1,6 @@
 """A trace as one JSON-ready document: all that is stored of it."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -12,10 +12,9 @@ from ..pipeline.traces import depths, parents
 from ..pipeline.values import to_json
 from ..pipeline.vocabulary import FIELDS, Kind
 from .explain.gathering import causes_in
+from .period import BEGINNING
 from .run import Row, Run, open_run
 from .store import Store
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def trace_document(store: Store, trace_id: str) -> Row:
@@ -114,4 +113,4 @@ def _hex(span_id: int) -> str | None:
 
 
 def _time(ns: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=ns // 1000)
+    return BEGINNING + timedelta(microseconds=ns // 1000)

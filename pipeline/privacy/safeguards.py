@@ -16,8 +16,4 @@ class Safeguards(NamedTuple):
 
     @classmethod
     def of(cls, service: ServiceSettings, data_dir: Path, pii_key: bytes) -> Self:
-        return cls(
-            service.retention,
-            Cipher(service.encryption),
-            Tombstones(data_dir, pii_key),
-        )
+        return cls(service.retention, Cipher(service.encryption), Tombstones(data_dir, pii_key))
