@@ -9,7 +9,7 @@ import threading
 import time
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
-_TRIM_EVERY = 2.0
+_TRIM_EVERY, _IDLE_SHARE = 2.0, 0.25
 
 
 def prepare_libraries() -> None:
@@ -35,7 +35,7 @@ class _WithoutPandas:
 def _tune_allocator() -> None:
     """By default glibc hands each large buffer back to the kernel, and the next batch pays to fault it in again.
 
-    So it keeps them, and what is free is given back now and then, before a fragmented heap grows large.
+    So it keeps them, and gives them back when there is little to do.
     """
     libc = ctypes.CDLL(None)
     for option, value in ((_ARENA_MAX, 1), (_MMAP_THRESHOLD, 32 * 2**20), (_TRIM_THRESHOLD, 128 * 2**20)):
@@ -43,8 +43,10 @@ def _tune_allocator() -> None:
 
     def trim() -> None:
         while True:
+            cpu = time.process_time()
             time.sleep(_TRIM_EVERY)
-            libc.malloc_trim(0)
+            if time.process_time() - cpu < _IDLE_SHARE * _TRIM_EVERY:
+                libc.malloc_trim(0)
 
     threading.Thread(target=trim, name="trim", daemon=True).start()
 

@@ -43,14 +43,14 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from itertools import groupby
-from operator import itemgetter
+from operator import itemgetter, methodcaller
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from .table import Table, offsets_of, ranges, run_starts
-from .texts import TEXT, Column, Texts, numpy
+from .table import Table, offsets_of, ranges
+from .texts import TEXT, Column, Texts
 from .values import ValueType
 
 TRACE_ID = np.dtype("V16")
@@ -241,29 +241,30 @@ class Batch:
 
     def deduplicate(self) -> Batch:
         """With one id for each text, so that comparing ids compares texts."""
-        places = numpy(self.texts.array.dictionary_encode().indices)
-        # Texts are numbered in order of appearance, so each first one raises the highest number so far.
-        firsts = np.flatnonzero(run_starts(np.maximum.accumulate(places))).astype(TEXT)
-        return self if len(firsts) == len(places) else self.retext(firsts.take(places))
+        return self.retext(self.texts.first_ids())
+
+    def moved_to(self, texts: Texts) -> Batch:
+        """With the texts that it uses added to another pool."""
+        used, new_ids = self.used_texts(), np.zeros(len(self.texts), TEXT)
+        new_ids[used] = texts.add(self.texts.array if len(used) == len(self.texts) else self.texts.take(used))
+        return self.retext(new_ids, texts)
 
     @staticmethod
     def concat(batches: Iterable[Batch], text_bytes: int = 0) -> Batch:
         """Each batch's texts are let go as the next is taken. `text_bytes` is a guess at the result's."""
-        texts, refusals = Texts(room=text_bytes), []
+        texts = Texts(room=text_bytes)
+        return Batch.join(texts, map(methodcaller("moved_to", texts), batches))
+
+    @staticmethod
+    def join(texts: Texts, batches: Iterable[Batch]) -> Batch:
+        """As `concat`, for batches that share the pool `texts`."""
         parts: dict[str, list[Table]] = {name: [] for name in _CORE_TABLES}
-        record_base = trace_base = 0
+        bases, refusals = {"record": 0, "trace": 0}, ()
         for batch in batches:
-            used = batch.used_texts()
-            new_ids = np.zeros(len(batch.texts), TEXT)
-            new_ids[used] = texts.add(batch.texts.array if len(used) == len(batch.texts) else batch.texts.take(used))
-            moved = batch.retext(new_ids, texts)
-            for name, table in moved.tables.items():
-                bases = {"record": record_base, "trace": trace_base}
+            for name, table in batch.tables.items():
                 shifted = {column: table[column] + base for column, base in bases.items() if column in table}
                 parts.setdefault(name, []).append(table.having(**shifted))
             refusals += batch.refusals
-            record_base += len(batch)
-            trace_base += len(batch.derived.get("traces", ()))
-            del batch
-        tables = {name: Table.concat(parts.pop(name)) for name in list(parts)}
-        return Batch.of(texts, tables, tuple(refusals))
+            bases["record"] += len(batch)
+            bases["trace"] += len(batch.derived.get("traces", ()))
+        return Batch.of(texts, {name: Table.concat(parts.pop(name)) for name in list(parts)}, refusals)

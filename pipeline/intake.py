@@ -28,8 +28,8 @@ log = structlog.get_logger()
 
 LARGEST_REQUEST = 64 * MIB
 _LARGEST_QUEUE = 24 * MIB
-_LARGEST_GROUP = 10 * MIB
-"""Serving a group takes about six times its size in memory. Larger groups cost less CPU a span."""
+_LARGEST_GROUP = 17 * MIB
+"""Serving a group takes about three times its size in memory. Larger groups cost less CPU a span."""
 _LONGEST_LINGER = 0.02
 
 

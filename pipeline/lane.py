@@ -195,7 +195,8 @@ class Lane:
                 return 0
             try:
                 outcome = release(self._load(traces), traces, self.stages, spool.settings, spool.clock())
-                made = spool.commit(outcome.output, outcome.released)
+                with turn():
+                    made = spool.commit(outcome.output, outcome.released)
             except BaseException:
                 spool.put_back()
                 raise
@@ -206,7 +207,8 @@ class Lane:
                     delivery.announce(made)
             spool.reopen(outcome.reopen)
         if outcome.judged is not None:
-            self._show(outcome.judged)
+            with turn():
+                self._show(outcome.judged)
         return max(1, sum(state.total_size for state in traces.values()))
 
     def _load(self, traces: Traces) -> Batch | None:

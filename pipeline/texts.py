@@ -13,6 +13,7 @@ Column = NDArray[Any]
 
 TEXT = np.dtype(np.int32)
 """A column of this type holds text ids, and no other column has this type. Id 0 is the empty text."""
+_LONG = 128
 
 
 class Texts:
@@ -98,6 +99,21 @@ class Texts:
         for ids in columns:
             seen[ids.astype(np.intp)] = True  # numpy has a fast path for indexes of its own width
         return np.flatnonzero(seen).astype(TEXT)
+
+    def first_ids(self) -> Column:
+        """For each id, the lowest that holds the same text."""
+        firsts, sizes = np.arange(len(self), dtype=TEXT), np.diff(self._offsets)
+        # Comparing copies the texts, and most long ones are seen to be alone by their size and a few of their bytes.
+        long = np.flatnonzero(sizes > _LONG)
+        samples = self._data.take(self._offsets[long, None] + sizes[long, None] * np.arange(1, 5) // 5)
+        glances = sizes[long] << 32 | samples.view(np.uint32).ravel()
+        _, alike, counts = np.unique(glances, return_inverse=True, return_counts=True)
+        compared = np.delete(firsts, long[counts[alike] == 1])
+        places = numpy(self.take(compared).dictionary_encode().indices)
+        by_place = np.empty_like(compared)
+        by_place[places[::-1]] = compared[::-1]
+        firsts[compared] = by_place.take(places)
+        return firsts
 
     def map(self, ids: Column, function: Callable[[str], Any], dtype: DTypeLike) -> Column:
         """`function` of each text, called once per distinct id. With `dtype=TEXT` it returns texts to be added."""

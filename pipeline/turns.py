@@ -8,7 +8,7 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-_LONGEST_WAIT = 0.05
+_LONGEST_WAIT = 0.25
 _turn = threading.Lock()
 _next_in_line = threading.Lock()
 

@@ -14,7 +14,7 @@ from ...pipeline.errors import Rejected
 from ...pipeline.privacy.gate import Gate
 from ...pipeline.privacy.safeguards import Safeguards
 from ...pipeline.turns import turn
-from .connection import connect, insert
+from .connection import connect, encoded
 from .erasure import ClickHouseErasure
 from .retention import Sweeper, periods, set_retention
 from .rows import Schema, stored_tables
@@ -78,11 +78,12 @@ class ClickHouseExporter:
 
     def _write(self, batch: Batch) -> None:
         with turn():
-            tables = list(stored_tables(batch, self._schema, self._with_payloads, self._safeguards.cipher))
-        while tables:
-            table, rows = tables.pop(0)  # Each is let go once it is sent.
+            tables = stored_tables(batch, self._schema, self._with_payloads, self._safeguards.cipher)
+            inserts = [(table, rows.column_names, encoded(rows, self._config)) for table, rows in tables]
+        while inserts:
+            table, columns, block = inserts.pop(0)  # Each is let go once it is sent.
             try:
-                insert(self._client, self._config, table, rows)
+                self._client.raw_insert(table, columns, block, fmt="Arrow")
             except DatabaseError as error:
                 if error.code in _BAD_DATA:
                     # The server's own message may quote the row.

@@ -85,16 +85,14 @@ def _embedded(settings: ClickHouseSettings, data_dir: Path) -> Any:
     return clickhouse_connect.get_client(interface="chdb", path=str(data_dir / "clickhouse"), chdb_options=options)
 
 
-def insert(client: Any, settings: ClickHouseSettings, table: str, rows: pa.Table) -> None:
-    """As the driver's `insert_arrow`, which hands each small buffer to a pool of threads, at a third more CPU."""
+def encoded(rows: pa.Table, settings: ClickHouseSettings) -> Any:
+    """For `raw_insert`. The driver's `insert_arrow` hands each small buffer to a thread pool, at a third more CPU."""
     compression = settings.compress if settings.endpoint and settings.compress != "none" else None
     options, sink = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False), pa.BufferOutputStream()
     with pa.ipc.new_file(sink, rows.schema, options=options) as writer:
         writer.write(rows)
     # With bytes the statement goes in the body. Otherwise it goes in the URL, which is escaped slowly, three times.
-    block = sink.getvalue().to_pybytes() if settings.endpoint else sink.getvalue()
-    del sink, writer
-    client.raw_insert(table, rows.column_names, block, fmt="Arrow")
+    return sink.getvalue().to_pybytes() if settings.endpoint else sink.getvalue()
 
 
 def read_schema(client: Any) -> dict[str, dict[str, str]]:

@@ -1,6 +1,6 @@
 """Protobuf requests to a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +18,8 @@ from . import metrics
 from .any_value import UNREADABLE, read_values, spell_origin
 from .schema import REQUESTS, RESOURCE, SCOPE, column_reader
 
+_LARGEST_RUN = 5 * 2**20
+"""So many bytes of requests are read at once. That takes three times as much memory, in a few large blocks."""
 _SPAN_ID = np.dtype(">u8")
 _RECORD_COLUMNS = {
     "parent_span_id": np.uint64,
@@ -46,25 +48,38 @@ NO_LINKS = Table(
 
 def decode(signal: Signal, bodies: Sequence[bytes], counters: Counters | None = None) -> Batch:
     """Raises `BadRequest` if any body is not such a request. A bad record is refused or repaired alone."""
+    counters, runs = counters or Counters(), list(_runs(bodies))
+    texts = Texts(room=sum(map(len, bodies)))
     try:
-        return _Decoder(signal, counters or Counters()).decode(bodies)
+        parts = [_Decoder(signal, counters, texts).decode(bodies[run], run.start) for run in runs]
     except (ValueError, DecodeError) as error:
         cause = str(error).removeprefix("failed to decode Protobuf message: ")
         raise BadRequest(f"the body is cut short or is not an OTLP {signal.name} request: {cause}") from error
+    batch = parts.pop() if len(parts) == 1 else Batch.join(texts, parts).deduplicate()
+    return _without_bad_records(_with_valid_utf8(batch, counters), signal, counters)
+
+
+def _runs(bodies: Sequence[bytes]) -> Iterator[slice]:
+    start = size = 0
+    for end, body in enumerate(bodies):
+        if size and size + len(body) > _LARGEST_RUN:
+            yield slice(start, end)
+            start, size = end, 0
+        size += len(body)
+    yield slice(start, None)
 
 
 class _Decoder:
-    def __init__(self, signal: Signal, counters: Counters) -> None:
-        self.signal, self.counters = signal, counters
-        self.texts = Texts()
+    def __init__(self, signal: Signal, counters: Counters, texts: Texts) -> None:
+        self.signal, self.counters, self.texts = signal, counters, texts
         self.attribute_groups: list[Table] = []
         """In each, `value` is a row in all of `encoded_values`."""
         self.encoded_values: list[pa.Array] = []
 
-    def decode(self, bodies: Sequence[bytes]) -> Batch:
+    def decode(self, bodies: Sequence[bytes], first_request: int) -> Batch:
         records, events, links = self.tables(bodies)
-        batch = Batch(self.texts, records, self.attributes(), events, links)
-        return self.without_bad_records(self.with_valid_utf8(batch))
+        records = records.having(request=records["request"] + first_request)
+        return Batch(self.texts, records, self.attributes(), events, links)
 
     def tables(self, bodies: Sequence[bytes]) -> tuple[Table, Table, Table]:
         """The records, events and links. Their attributes are gathered on the way."""
@@ -201,30 +216,30 @@ class _Decoder:
         ids = self.texts.add(spelled).reshape(-1, 2)[[places[pair] for pair in pairs]]
         return ids[:, 0], ids[:, 1]
 
-    def with_valid_utf8(self, batch: Batch) -> Batch:
-        try:
-            self.texts.array.cast(pa.large_string())
-        except pa.ArrowInvalid:
-            raw = self.texts.array.to_pylist()
-            valid = [text.decode(errors="replace").encode() for text in raw]
-            self.repaired("invalid UTF-8", sum(map(bytes.__ne__, raw, valid)))
-            return replace(batch, texts=Texts(pa.array(valid, pa.large_binary())))
-        return batch
-
-    def without_bad_records(self, batch: Batch) -> Batch:
-        unreadable = np.zeros(len(batch), bool)
-        unreadable[batch.attributes["record"][batch.attributes["type"] == UNREADABLE]] = True
-        batch = batch.refuse(unreadable, "a value is damaged or nested too deeply")
-        if self.signal == Signal.traces:
-            batch = batch.refuse(
-                batch.records["trace_id"] == np.void(NO_TRACE), "the trace id is not 16 non-zero bytes"
-            )
-            batch = batch.refuse(batch.records["span_id"] == 0, "the span id is not 8 non-zero bytes")
-            self.repaired("unbelievable times", (~has_believable_times(batch.records)).sum())
-        return batch
-
     def repaired(self, fault: str, count: int) -> None:
         self.counters.add("faults", count, fault=fault)
+
+
+def _with_valid_utf8(batch: Batch, counters: Counters) -> Batch:
+    try:
+        batch.texts.array.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        raw = batch.texts.array.to_pylist()
+        valid = [text.decode(errors="replace").encode() for text in raw]
+        counters.add("faults", sum(map(bytes.__ne__, raw, valid)), fault="invalid UTF-8")
+        return replace(batch, texts=Texts(pa.array(valid, pa.large_binary())))
+    return batch
+
+
+def _without_bad_records(batch: Batch, signal: Signal, counters: Counters) -> Batch:
+    unreadable = np.zeros(len(batch), bool)
+    unreadable[batch.attributes["record"][batch.attributes["type"] == UNREADABLE]] = True
+    batch = batch.refuse(unreadable, "a value is damaged or nested too deeply")
+    if signal == Signal.traces:
+        batch = batch.refuse(batch.records["trace_id"] == np.void(NO_TRACE), "the trace id is not 16 non-zero bytes")
+        batch = batch.refuse(batch.records["span_id"] == 0, "the span id is not 8 non-zero bytes")
+        counters.add("faults", (~has_believable_times(batch.records)).sum(), fault="unbelievable times")
+    return batch
 
 
 def _flatten(lists: pa.ListArray) -> tuple[pa.StructArray, Column]:

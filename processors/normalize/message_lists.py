@@ -18,6 +18,7 @@ MESSAGE = np.dtype([("start", "=i8"), ("size", "=i8"), ("digest", "=u8")])
 """Where a message starts in its value, and what tells it from others within this process."""
 _pack = struct.Struct("=qqQ").pack
 _SEED = secrets.randbits(64)
+"""So that no sender can aim at a collision."""
 
 _DEEPEST_LIST = 4
 _OPENING_BRACE, _OPENING_BRACKET, _CLOSING_BRACKET, _COMMA = b"{[],"

@@ -9,7 +9,7 @@ from ...pipeline.components import Receipt, Request, Submit
 from ...pipeline.errors import Busy
 from ...pipeline.spool.settings import MIB
 
-_ENOUGH_WAITING = 6 * MIB
+_ENOUGH_WAITING = 13 * MIB
 _READERS = 2
 _A_CROWD, _CROWD_LINGERS = 5, 30.0
 _LONGEST_READ = 0.5

@@ -14,7 +14,7 @@ import pytest
 from spanmill.analysis.run import open_run
 from spanmill.analysis.store import Store
 from spanmill.analysis.trace_document import trace_document
-from spanmill.exporters.clickhouse.connection import connect, insert
+from spanmill.exporters.clickhouse.connection import connect, encoded
 from spanmill.exporters.clickhouse.settings import ClickHouseSettings
 from spanmill.migrations import clickhouse, mongodb
 from spanmill.pipeline.errors import UserError
@@ -110,7 +110,8 @@ def test_a_server_reads_each_compression(tmp_path, external_stores, compress):
     endpoint = external_stores["SPANMILL_CLICKHOUSE_URL"]
     with contextlib.closing(connect(ClickHouseSettings(endpoint=endpoint), tmp_path)) as client:
         settings = ClickHouseSettings(endpoint=endpoint, compress=compress)
-        insert(client, settings, "stored_payloads", pa.table({"received": [int(time.time())], "text": ["é\n" * 500]}))
+        rows = pa.table({"received": [int(time.time())], "text": ["é\n" * 500]})
+        client.raw_insert("stored_payloads", rows.column_names, encoded(rows, settings), fmt="Arrow")
         assert client.query("SELECT text FROM stored_payloads").result_rows == [("é\n" * 500,)]
 
 
