@@ -26,8 +26,8 @@ CREATE TABLE IF NOT EXISTS stored_traces (
     INDEX by_trace trace_id TYPE bloom_filter(0.001) GRANULARITY 1
 ) {{ replacing("trace_id, part") }};
 
--- Each trace's parts merged, without its totals.
-CREATE OR REPLACE VIEW trace_heads AS
+{# Each trace's parts merged, without its totals. #}
+{% macro heads(wanted) -%}
 WITH (NOT p.has_root, p.start) AS rank
 SELECT
     trace_id, min(p.start) AS start_time, max(p.end) AS end_time,
@@ -40,13 +40,17 @@ SELECT
     max(p.kept) AS kept, argMax(CAST(p.keep_reason AS String), (p.kept, p.has_error, version)) AS keep_reason,
     toBool(max(p.incomplete) OR min(p.kept) != max(p.kept)) AS incomplete
 FROM stored_traces AS p FINAL
-WHERE NOT p.only_scores
-GROUP BY trace_id;
+WHERE NOT p.only_scores AND {{ wanted }}
+GROUP BY trace_id
+{%- endmacro %}
+
+CREATE OR REPLACE VIEW trace_heads AS
+{{ heads("true") }};
 
 {# Totals are sums over `calls`, so the two always agree. #}
-{% macro with_totals(wanted, calls) -%}
+{% macro with_totals(traces, calls) -%}
 SELECT *
-FROM (SELECT * FROM trace_heads WHERE {{ wanted }}) AS heads
+FROM ({{ traces }}) AS heads
 LEFT JOIN (
     SELECT
         trace_id,
@@ -66,15 +70,16 @@ SETTINGS join_use_nulls = 0
 
 -- The traces that lie wholly in a period.
 CREATE OR REPLACE VIEW traces_within AS
-{{ with_totals("start_time >= {since:DateTime64(9, 'UTC')} AND end_time <= {until:DateTime64(9, 'UTC')}",
+{{ with_totals("SELECT * FROM trace_heads
+    WHERE start_time >= {since:DateTime64(9, 'UTC')} AND end_time <= {until:DateTime64(9, 'UTC')}",
     "amounts_within(" ~ same_period ~ ")") }};
 
 CREATE OR REPLACE VIEW traces_of AS
-{{ with_totals(of_the_traces, "calls_of(ids = {ids:Array(String)})") }};
+{{ with_totals(heads(of_the_traces), "calls_of(ids = {ids:Array(String)})") }};
 
 -- For traces that have no `doubtful_calls_of`.
 CREATE OR REPLACE VIEW plain_traces_of AS
-{{ with_totals(of_the_traces, "(
+{{ with_totals(heads(of_the_traces), "(
     SELECT trace_id, kind, failed, input_tokens, output_tokens, cache_read_tokens, cost_usd
     FROM stored_calls FINAL WHERE counted AND " ~ of_the_traces ~ ")") }};
 
