@@ -7,7 +7,7 @@ import sys
 import typer
 
 from ..pipeline.errors import UserError
-from .tuning import prepare_libraries
+from .tuning import prepare_libraries, restart_without_thread_caches
 
 COMMANDS = (
     "run",
@@ -51,6 +51,8 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["run"]:
+        restart_without_thread_caches()
     os.umask(0o077)
     prepare_libraries()
     try:

@@ -10,6 +10,26 @@ import time
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 _TRIM_EVERY, _IDLE_SHARE = 2.0, 0.25
+_RESTARTED = "SPANMILL_RESTARTED"
+
+
+def restart_without_thread_caches() -> None:
+    """Start this process afresh, once, with a setting that glibc reads only at the start.
+
+    Its threads each keep some small blocks that were freed. Those lie between large ones, which then cannot merge,
+    and under load the heap grows by 25 MB of holes.
+    """
+    if _has_glibc() and not os.environ.pop(_RESTARTED, None):
+        tunables = ":".join(filter(None, ["glibc.malloc.tcache_count=0", os.environ.get("GLIBC_TUNABLES")]))
+        os.execve(
+            sys.executable,
+            [sys.executable, *sys.orig_argv[1:]],
+            os.environ | {"GLIBC_TUNABLES": tunables, _RESTARTED: "1"},
+        )
+
+
+def _has_glibc() -> bool:
+    return platform.libc_ver()[0] == "glibc"
 
 
 def prepare_libraries() -> None:
@@ -20,7 +40,7 @@ def prepare_libraries() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     sys.meta_path.insert(0, _WithoutPandas())
-    if platform.libc_ver()[0] == "glibc":
+    if _has_glibc():
         _tune_allocator()
 
 
