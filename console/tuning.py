@@ -10,7 +10,7 @@ import time
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 _TRIM_EVERY, _IDLE_SHARE = 2.0, 0.25
-_RESTARTED = "SPANMILL_RESTARTED"
+_FORMER_NAME, _SET_NAME = "SPANMILL_RESTARTED_FROM", 15
 
 
 def restart_without_thread_caches() -> None:
@@ -19,13 +19,14 @@ def restart_without_thread_caches() -> None:
     Its threads each keep some small blocks that were freed. Those lie between large ones, which then cannot merge,
     and under load the heap grows by 25 MB of holes.
     """
-    if _has_glibc() and not os.environ.pop(_RESTARTED, None):
-        tunables = ":".join(filter(None, ["glibc.malloc.tcache_count=0", os.environ.get("GLIBC_TUNABLES")]))
-        os.execve(
-            sys.executable,
-            [sys.executable, *sys.orig_argv[1:]],
-            os.environ | {"GLIBC_TUNABLES": tunables, _RESTARTED: "1"},
-        )
+    if not _has_glibc():
+        return
+    if name := os.environ.pop(_FORMER_NAME, None):
+        ctypes.CDLL(None).prctl(_SET_NAME, os.fsencode(name))  # Or `ps` and `pkill` would know it as python.
+        return
+    tunables = ":".join(filter(None, ["glibc.malloc.tcache_count=0", os.environ.get("GLIBC_TUNABLES")]))
+    environment = os.environ | {"GLIBC_TUNABLES": tunables, _FORMER_NAME: os.path.basename(sys.argv[0])}
+    os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
 
 
 def _has_glibc() -> bool:
