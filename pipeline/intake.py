@@ -5,6 +5,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from .otlp.from_json import to_protobuf
 from .otlp.signal_of import signal_of
 from .spool.settings import MIB
 from .stage import Stage, without_message
-from .turns import turn
+from .turns import room, turn
 
 log = structlog.get_logger()
 
@@ -88,14 +89,14 @@ class Intake:
         return job.receipt
 
     def _run(self) -> None:
-        senders, linger = 1, 0.0
+        senders, size, linger = 1, 0, 0.0
         while self._wait_for_company(senders, linger):
-            with turn():
+            with room() if size > _LARGEST_GROUP // 2 else nullcontext(), turn():
                 started, jobs = time.monotonic(), self._next_group()
-                senders = len(jobs)
+                senders, size = len(jobs), sum(len(job.request.body) for job in jobs)
                 self._answer(jobs)
                 del jobs
-            senders += len(self._queue)
+            senders, size = senders + len(self._queue), size + self._queued_size
             linger = min(_LONGEST_LINGER, (time.monotonic() - started) / 2)
 
     def _wait_for_company(self, senders: int, linger: float) -> bool:

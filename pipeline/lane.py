@@ -26,7 +26,7 @@ from .spool.set_aside import SetAside
 from .spool.settings import SpoolSettings
 from .spool.spool import RELEASE_SIZE, Spool
 from .stage import Stage, without_message
-from .turns import turn
+from .turns import room, turn
 
 log = structlog.get_logger()
 
@@ -174,7 +174,8 @@ class Lane:
             self._wake.wait(self._tick if tidied > -math.inf else 0)
             self._wake.clear()
             try:
-                more = self._release() >= self.spool.release_size
+                with room():
+                    more = self._release() >= self.spool.release_size
                 if time.monotonic() - tidied > _TIDY_EVERY * self._tick or self.spool.is_crowded:
                     with self.releasing:
                         self._housekeeper.tidy()

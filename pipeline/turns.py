@@ -9,17 +9,26 @@ import threading
 from collections.abc import Iterator
 
 _LONGEST_WAIT = 0.25
-_turn = threading.Lock()
-_next_in_line = threading.Lock()
 
 
-@contextlib.contextmanager
-def turn() -> Iterator[None]:
+class _Line:
     """A courtesy that guards nothing: whoever has waited long goes ahead, so a huge trace holds nobody up."""
-    with _next_in_line:  # Or a thread that has just had its turn would at once take the next.
-        has_turn = _turn.acquire(timeout=_LONGEST_WAIT)
-    try:
-        yield
-    finally:
-        if has_turn:
-            _turn.release()
+
+    def __init__(self) -> None:
+        self._front, self._next = threading.Lock(), threading.Lock()
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._next:  # Or a thread that has just had its turn would at once take the next.
+            has_turn = self._front.acquire(timeout=_LONGEST_WAIT)
+        try:
+            yield
+        finally:
+            if has_turn:
+                self._front.release()
+
+
+turn = _Line()
+"""For one step. Between two steps of a release, a sender that is waiting gets its answer."""
+room = _Line()
+"""For all the steps of a large batch, so that another does not push it out of the caches. Take it before a turn."""

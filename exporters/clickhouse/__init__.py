@@ -13,7 +13,7 @@ from ...pipeline.components import Context
 from ...pipeline.errors import Rejected
 from ...pipeline.privacy.gate import Gate
 from ...pipeline.privacy.safeguards import Safeguards
-from ...pipeline.turns import turn
+from ...pipeline.turns import room, turn
 from .connection import connect, encoded
 from .erasure import ClickHouseErasure
 from .retention import Sweeper, periods, set_retention
@@ -77,7 +77,7 @@ class ClickHouseExporter:
             raise
 
     def _write(self, batch: Batch) -> None:
-        with turn():
+        with room(), turn():
             tables = stored_tables(batch, self._schema, self._with_payloads, self._safeguards.cipher)
             inserts = [(table, rows.column_names, encoded(rows, self._config)) for table, rows in tables]
         while inserts:
