@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from ..pipeline.vocabulary import CONTEXT_SOURCES
 from .period import BEGINNING, END, PERIOD
 
 if TYPE_CHECKING:
@@ -16,7 +17,6 @@ _KEYS = {
     "tool": "tool_name",
     "phase": "phase",
 }
-_SOURCES = ("system", "user", "history", "tools", "tool_results", "retrieval", "memory")
 _MOST_UNPRICED = 50
 
 # With a model's rates known, only a missing count leaves the cost unknown.
@@ -40,14 +40,14 @@ _BY_COLUMN = """
 
 _BY_SOURCE = f"""
     WITH
-        [{", ".join(f"ifNull(context_{source}, 0)" for source in _SOURCES)}] AS attributed,
+        [{", ".join(f"ifNull(context_{source}, 0)" for source in CONTEXT_SOURCES)}] AS attributed,
         greatest(assumeNotNull(c.input_tokens) - arraySum(attributed), 0) AS rest
     SELECT
         key, grouping(key) AS is_total, uniqExact(trace_id, span_id) AS calls, sum(tokens) AS input_tokens,
         sumIf(tokens, context_estimated AND key != 'unattributed') AS estimated_tokens,
         sum((input_cost_usd + cache_cost_usd) * tokens / (arraySum(attributed) + rest)) AS cost_usd
     FROM calls_within({PERIOD}) AS c
-    ARRAY JOIN {[*_SOURCES, "unattributed"]} AS key, arrayPushBack(attributed, rest) AS tokens
+    ARRAY JOIN {[*CONTEXT_SOURCES, "unattributed"]} AS key, arrayPushBack(attributed, rest) AS tokens
     WHERE kind = 'model' AND tokens > 0
     GROUP BY ROLLUP(key)
 """

@@ -13,7 +13,7 @@ from ..pipeline.lane import Lane
 from ..pipeline.table import Table, factorize, find, mix, run_starts
 from ..pipeline.texts import TEXT, Column
 from ..pipeline.traces import has_believable_times
-from ..pipeline.vocabulary import NUMBER, Kind, Slot
+from ..pipeline.vocabulary import CONTEXT_SOURCES, NUMBER, Kind, Slot
 from .news import RecentCalls, as_it_was, call_gains, new_scores, was_a_failed_run
 from .series import Counter, Groups, Histogram, Labels
 
@@ -23,7 +23,6 @@ _DOLLARS = (0.001, 0.01, 0.05, 0.1, 0.2, 0.5, 1, 5)
 _TOKENS = (64, 256, 1024, 4096, 16384, 65536, 262144)
 _STEPS = (0, 1, 2, 3, 5, 8, 13, 21, 50)
 _SCORES = (0, 0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 1, 5, 10)
-_COMPONENTS = ("system", "user", "history", "tools", "tool_results", "retrieval", "memory")
 _OUT_OF_STEPS = re.compile(r"max.?(turns|iter|steps)|(recursion|iteration|step|turn).?limit|GraphRecursion", re.I)
 _LOOP_LENGTH = 3
 
@@ -107,7 +106,7 @@ class AgentSeries:
         self.call_time.observe(groups, _seconds(calls)[rows], new)
         self.ttft.observe(groups, calls["first_token_ms"][rows] / 1000, new)
         self.usage.observe(groups.having(prompt_component="output"), calls["output_tokens"][rows], new)
-        for name in _COMPONENTS:
+        for name in CONTEXT_SOURCES:
             tokens = calls.get(f"context_{name}", NUMBER).take(rows)
             if (present := new & (tokens > 0)).any():
                 self.usage.observe(groups.having(prompt_component=name), tokens, present)

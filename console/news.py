@@ -62,7 +62,7 @@ def _amounts(calls: Table) -> dict[str, Column]:
 
 def _keys(batch: Batch, name: str, column: str) -> Column:
     table = batch.derived[name]
-    return mix(*batch.traces["trace_id"][table["trace"]].view(np.uint64).reshape(-1, 2).T, table[column])
+    return mix(batch.traces["trace_id"][table["trace"]], table[column])
 
 
 class RecentCalls:

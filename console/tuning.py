@@ -7,6 +7,7 @@ import platform
 import sys
 import threading
 import time
+from pathlib import Path
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 _TRIM_EVERY, _IDLE_SHARE = 2.0, 0.25
@@ -25,7 +26,7 @@ def restart_without_thread_caches() -> None:
         ctypes.CDLL(None).prctl(_SET_NAME, os.fsencode(name))  # Or `ps` and `pkill` would know it as python.
         return
     tunables = ":".join(filter(None, ["glibc.malloc.tcache_count=0", os.environ.get("GLIBC_TUNABLES")]))
-    environment = os.environ | {"GLIBC_TUNABLES": tunables, _FORMER_NAME: os.path.basename(sys.argv[0])}
+    environment = os.environ | {"GLIBC_TUNABLES": tunables, _FORMER_NAME: Path(sys.argv[0]).name}
     os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
 
 

@@ -17,7 +17,7 @@ from ..pipeline.errors import Busy
 from ..pipeline.settings import Duration, Settings, needless, split_endpoint, unsupported
 from ..pipeline.table import mix
 from ..pipeline.texts import Column
-from .otlp.sender import Client, Sender, trace_hashes
+from .otlp.sender import Client, Sender
 from .otlp.settings import SPOOLED, GrpcConnection
 
 log = structlog.get_logger()
@@ -133,7 +133,7 @@ class LoadBalancingExporter:
         if self._config.routing_key == "service":
             return digests(batch.texts, records["service"])
         in_a_trace = records["trace_id"] != np.void(NO_TRACE)
-        return np.where(in_a_trace, trace_hashes(batch), digests(batch.texts, records["resource"]))
+        return np.where(in_a_trace, mix(records["trace_id"]), digests(batch.texts, records["resource"]))
 
     def _note_failure(self, name: str) -> None:
         backend, now, patience = self._backends[name], time.monotonic(), self._config.failover_after

@@ -215,19 +215,17 @@ class Batch:
     # The pool
 
     def retext(self, new_ids: Column, texts: Texts | None = None) -> Batch:
-        """With every text id `i`, in every table, replaced by `new_ids[i]`."""
+        """With every text id `i`, in every table, replaced by `new_ids[i]`. 0 stays."""
 
         def follow(table: Table) -> Table:
-            if not len(table):
-                return table
-            return table.having(**{name: new_ids.take(ids) for name, ids in table.text_columns().items()})
+            return table.having(**{name: new_ids.take(ids) for name, ids in _filled_texts(table).items()})
 
         tables = {name: follow(table) for name, table in self.tables.items()}
         return Batch.of(self.texts if texts is None else texts, tables, self.refusals)
 
     def used_texts(self) -> Column:
         """The ids that some table refers to, and 0, ascending."""
-        columns = (ids for table in self.tables.values() if len(table) for ids in table.text_columns().values())
+        columns = (ids for table in self.tables.values() for ids in _filled_texts(table).values())
         return self.texts.distinct(np.zeros(1, TEXT), *columns)
 
     def compact(self) -> Batch:
@@ -268,3 +266,8 @@ class Batch:
             bases["record"] += len(batch)
             bases["trace"] += len(batch.derived.get("traces", ()))
         return Batch.of(texts, {name: Table.concat(parts.pop(name)) for name in list(parts)}, refusals)
+
+
+def _filled_texts(table: Table) -> dict[str, Column]:
+    """Most senders leave half of the text columns empty."""
+    return {name: ids for name, ids in table.text_columns().items() if np.count_nonzero(ids)}

@@ -104,7 +104,7 @@ class Intake:
         with self._changed:
             self._changed.wait_for(lambda: self._queue or self._stopping)
             self._changed.wait_for(
-                lambda: len(self._queue) >= senders or self._queued_size >= _LARGEST_GROUP // 2, linger
+                lambda: len(self._queue) >= senders or self._queued_size >= _LARGEST_GROUP * 0.75, linger
             )
             return bool(self._queue)
 

@@ -17,9 +17,8 @@ def identify_logs(batch: Batch) -> Batch:
     np.add.at(content, attributes["record"], pairs)
     if "number" in (events := batch.events):
         np.add.at(content, events["record"], mix(digests(batch.texts, events["name"]), events["number"]))
-    trace_halves = np.ascontiguousarray(records["trace_id"]).view(np.uint64).reshape(-1, 2).T
     texts = (digests(batch.texts, records[name]) for name in ("name", "resource", "scope"))
-    content = mix(content, *trace_halves, *texts, *(records[n] for n in ("span_id", "start", "end", "severity")))
+    content = mix(content, records["trace_id"], *texts, *(records[n] for n in ("span_id", "start", "end", "severity")))
     # Equal logs within one request are separate logs, so they are numbered.
     order = np.lexsort((content, records["request"]))
     starts = run_starts(content[order], records["request"][order])

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -83,14 +84,18 @@ def run_starts(*columns: Column) -> Column:
 
 
 def mix(*columns: Column) -> Column:
-    """One well-spread 64-bit hash a row of integer columns, to group or join on several at once."""
+    """One well-spread 64-bit hash a row of integers or trace ids, to group or join on several at once."""
     hashed = np.zeros(len(columns[0]), np.uint64)
-    for column in columns:
+    for column in chain.from_iterable(map(_in_words, columns)):
         hashed += column.astype(np.uint64, copy=False) + np.uint64(1)
         hashed *= np.uint64(0x9E3779B97F4A7C15)
         hashed ^= hashed >> np.uint64(29)
         hashed *= np.uint64(0xBF58476D1CE4E5B9)
     return hashed
+
+
+def _in_words(column: Column) -> Iterable[Column]:
+    return np.ascontiguousarray(column).view("<u8").reshape(-1, 2).T if column.dtype.kind == "V" else [column]
 
 
 def find(wanted: Column, among: Column) -> Column:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from ...pipeline.errors import UserError
-from ...processors.accounting.attribution import SOURCES
+from ...pipeline.vocabulary import CONTEXT_SOURCES
 from ..run import open_run
 from ..store import Store
 from ..transcript import read_transcript
@@ -45,7 +45,7 @@ _OF_CALLS = {
     "model_p95_ms": f"quantileExactInclusiveIf(0.95)(duration_ms, {_MODEL})",
     "first_token_p95_ms": f"quantileExactInclusiveIf(0.95)(first_token_ms, {_MODEL})",
     "tool_p95_ms": f"quantileExactInclusiveIf(0.95)(duration_ms, {_TOOL})",
-    **{f"context_{source}": f"avg(context_{source})" for source in SOURCES},
+    **{f"context_{source}": f"avg(context_{source})" for source in CONTEXT_SOURCES},
 }
 _OF_RUNS = {
     "run_error_rate": "avg(toUInt8(has_error))",

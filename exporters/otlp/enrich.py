@@ -71,10 +71,10 @@ def with_edges_as_links(batch: Batch) -> Batch:
     cause_trace, effect_trace = (
         np.where(edges[name] == np.void(NO_TRACE), own, edges[name]) for name in ("from_trace_id", "to_trace_id")
     )
-    span_keys = _span_keys(records["trace_id"], records["span_id"])
+    span_keys = mix(records["trace_id"], records["span_id"])
     cause_key, effect_key = (
-        _span_keys(cause_trace, edges["from_span_id"]),
-        _span_keys(effect_trace, edges["to_span_id"]),
+        mix(cause_trace, edges["from_span_id"]),
+        mix(effect_trace, edges["to_span_id"]),
     )
     sendable = np.where(batch.is_span & records["fresh"], span_keys, 0)
     cause, effect = find(cause_key, sendable), find(effect_key, sendable)
@@ -85,7 +85,7 @@ def with_edges_as_links(batch: Batch) -> Batch:
         span_id=np.where(to_cause, edges["from_span_id"], edges["to_span_id"]),
         target=np.where(to_cause, *batch.texts.add(["cause", "effect"])),
     )
-    linked = span_keys[links["record"]] ^ _span_keys(links["trace_id"], links["span_id"])
+    linked = span_keys[links["record"]] ^ mix(links["trace_id"], links["span_id"])
     added = added.take((added["record"] >= 0) & (added["span_id"] != 0) & ~np.isin(cause_key ^ effect_key, linked))
 
     joined = Table.concat([links, Table(**{name: added[name] for name in ("record", "trace_id", "span_id")})])
@@ -123,7 +123,3 @@ def with_references(batch: Batch) -> Batch:
 def _attributes(batch: Batch, records: Column, key: str, values: Column, kind: int = ValueType.STRING) -> Table:
     keys, kinds = np.full(len(records), batch.texts.add_one(key)), np.full(len(records), kind, np.uint8)
     return Table(record=records, item=np.full(len(records), OWN), key=keys, type=kinds, value=values)
-
-
-def _span_keys(trace_ids: Column, span_ids: Column) -> Column:
-    return mix(*np.ascontiguousarray(trace_ids).view(np.uint64).reshape(-1, 2).T, span_ids)

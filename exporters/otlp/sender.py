@@ -57,9 +57,5 @@ class Sender:
         self._taken = self._taken[~np.isin(self._taken, _identities(batch))]
 
 
-def trace_hashes(batch: Batch) -> Column:
-    return mix(*np.ascontiguousarray(batch.records["trace_id"]).view("<u8").reshape(-1, 2).T)
-
-
 def _identities(batch: Batch) -> Column:
-    return mix(trace_hashes(batch), batch.records["signal"], batch.records["record_id"])
+    return mix(batch.records["trace_id"], batch.records["signal"], batch.records["record_id"])

@@ -104,7 +104,7 @@ class _Decoder:
             flags=_copied(rows.field("flags")),
             dropped_attributes=_copied(rows.field("dropped_attributes_count")),
             # Whether it has a body or a status, be that empty, so that it can be sent on as it came.
-            has_field=numpy(rows.field("body" if is_log else "status").is_valid().cast(pa.uint8())).view(bool),
+            has_field=_copied(rows.field("body" if is_log else "status").is_valid().cast(pa.uint8())).view(bool),
             **{name: unknown(len(rows), dtype) for name, dtype in _RECORD_COLUMNS.items()},
         )
         if is_log:

@@ -23,7 +23,7 @@ from .outbox import Outbox, Release
 from .segments import Segments, segment_of
 from .settings import MIB, SpoolSettings
 
-RELEASE_SIZE = 10 * MIB
+RELEASE_SIZE = 12 * MIB
 """How much is released at once, unless one trace is larger. It bounds memory."""
 _CROWDED = 0.8
 

@@ -6,17 +6,16 @@ from xxhash import xxh3_64_intdigest
 from ...pipeline.batch import Batch
 from ...pipeline.table import Table, factorize, find
 from ...pipeline.texts import Column
-from ...pipeline.vocabulary import Kind, Slot
+from ...pipeline.vocabulary import CONTEXT_SOURCES, Kind, Slot
 from ..conversation import Conversations, Part
 from ..conversation.calls import originals
 from ..conversation.conversations import is_sent, reading_codes
 from ..conversation.loose_json import as_text
 from ..conversation.passages import find_passages
 
-SOURCES = ("system", "user", "history", "tools", "tool_results", "retrieval", "memory")
-_SYSTEM, _USER, _HISTORY, _TOOLS, _TOOL_RESULTS, _RETRIEVAL, _MEMORY = range(len(SOURCES))
+_SYSTEM, _USER, _HISTORY, _TOOLS, _TOOL_RESULTS, _RETRIEVAL, _MEMORY = range(len(CONTEXT_SOURCES))
 _SOURCE_OF_ROLE = {"system": _SYSTEM, "user": _USER, "assistant": _HISTORY, "tool": _TOOL_RESULTS}
-_DECLARED = {f"app.agent.context.tokens.{name}": place for place, name in enumerate(SOURCES)} | {
+_DECLARED = {f"app.agent.context.tokens.{name}": place for place, name in enumerate(CONTEXT_SOURCES)} | {
     "app.agent.context.tokens.subagents": _TOOL_RESULTS,
     "app.agent.context.tokens.compaction": _HISTORY,
 }
@@ -27,7 +26,7 @@ _TOKENS_PER_ATTACHMENT = 800
 
 def attribute_context(batch: Batch, calls: Table, rows: Column) -> dict[str, Column]:
     """The `context_*` and `system_digest` columns of `calls`. `rows` has each call's row in `records`."""
-    tokens = np.full((len(SOURCES), len(calls)), np.nan)
+    tokens = np.full((len(CONTEXT_SOURCES), len(calls)), np.nan)
     estimated, digests = np.zeros(len(calls), bool), np.zeros(len(calls), np.uint64)
     models = np.flatnonzero(calls["counted"] & (calls["kind"] == int(Kind.model)))
     declares = not _DECLARED.keys().isdisjoint(batch.keys.values())
@@ -36,7 +35,7 @@ def attribute_context(batch: Batch, calls: Table, rows: Column) -> dict[str, Col
         weights, digests[models] = _weigh(Conversations(batch, original), rows[models])
         declared = _declared(batch, original)[:, rows[models]] if declares else np.full_like(weights, np.nan)
         tokens[:, models], estimated[models] = _shared_out(calls["input_tokens"][models], declared, weights)
-    columns = {f"context_{name}": column for name, column in zip(SOURCES, tokens, strict=True)}
+    columns = {f"context_{name}": column for name, column in zip(CONTEXT_SOURCES, tokens, strict=True)}
     return columns | {"context_estimated": estimated, "system_digest": digests}
 
 
@@ -65,7 +64,7 @@ def _shared_out(total: Column, declared: Column, weights: Column) -> tuple[Colum
 
 def _declared(batch: Batch, original: Column) -> Column:
     """By source and record."""
-    tokens = np.full((len(SOURCES), len(batch)), np.nan)
+    tokens = np.full((len(CONTEXT_SOURCES), len(batch)), np.nan)
     for key in _DECLARED.keys() & batch.keys.values():
         own = batch.texts.map(batch.attribute(key), _count, np.float64)
         counts = np.full(len(batch), np.nan)
@@ -97,7 +96,7 @@ def _weigh(conversations: Conversations, models: Column) -> tuple[Column, Column
         among = _sums(prompts["call"], prompts["is_input"] * digests[prompts["place"]], len(models))
         beside = _sums(prompts["call"], ~prompts["is_input"] * digests[prompts["place"]], len(models))
         sent, prompts = (table.take(table["is_input"] | (among != beside)[table["call"]]) for table in (sent, prompts))
-    by_call = np.zeros((len(SOURCES), len(models)))
+    by_call = np.zeros((len(CONTEXT_SOURCES), len(models)))
     for source in _SOURCE_OF_ROLE.values():
         by_call[source] = np.bincount(sent["call"], weights[source].take(sent["place"]), len(models))
     _move_passages(conversations, models, sent, weights, by_call)
@@ -130,8 +129,8 @@ def _weigh_distinct(conversations: Conversations, sent: Table) -> tuple[Column, 
                 cells.append(cell)
             if message.role == "system":
                 digests[index] = (int(digests[index]) + xxh3_64_intdigest(message.text.encode())) % 2**64
-    weights = np.bincount(np.array(cells, np.int64), _part_tokens(parts), len(SOURCES) * len(codes))
-    return weights.reshape(len(SOURCES), len(codes)), digests, place
+    weights = np.bincount(np.array(cells, np.int64), _part_tokens(parts), len(CONTEXT_SOURCES) * len(codes))
+    return weights.reshape(len(CONTEXT_SOURCES), len(codes)), digests, place
 
 
 def _part_tokens(parts: list[Part]) -> Column:
@@ -166,7 +165,7 @@ def _move_passages(conversations: Conversations, models: Column, sent: Table, we
         found.setdefault(int(records["trace"][model]) << 32 | text, {})[document.content] = origin
     if not found:
         return
-    fetched = np.zeros((len(SOURCES), len(found)))
+    fetched = np.zeros((len(CONTEXT_SOURCES), len(found)))
     cells = [(origin, index) for index, documents in enumerate(found.values()) for origin in documents.values()]
     contents = [content for documents in found.values() for content in documents]
     np.add.at(fetched, tuple(np.transpose(cells)), estimate_tokens(contents))

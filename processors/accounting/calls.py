@@ -7,13 +7,12 @@ import numpy as np
 from ...pipeline.batch import Batch
 from ...pipeline.table import Table
 from ...pipeline.texts import TEXT, Column, Texts
-from ...pipeline.vocabulary import FIELDS, NUMBER, Kind, Slot
+from ...pipeline.vocabulary import FIELDS, NUMBER, TOKEN_COUNTS, Kind, Slot
 from .duplicates import TOTAL, find_groups
 from .tree import CLIENT, Tree, best, raised
 
-_TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
 _FACTS = (
-    *_TOKENS,
+    *TOKEN_COUNTS,
     "provider",
     "request_model",
     "response_model",
@@ -141,7 +140,7 @@ def _merged(batch: Batch, tree: Tree, calls: Table, rows: Column, group: Column)
     duplicate_of = np.zeros(len(calls), np.uint64)
     duplicate_of[copies] = calls["span_id"][heirs]
     # The largest count is the right one: others leave out the cache, or write 0 for what they do not see.
-    largest = {name: calls[name].copy() for name in (*_TOKENS, "failed")}
+    largest = {name: calls[name].copy() for name in (*TOKEN_COUNTS, "failed")}
     for name, column in largest.items():
         np.fmax.at(column, heirs, copied[name])
     calls = _completed(batch.texts, calls.having(**largest), heirs, copied)

@@ -26,8 +26,7 @@ def split_lists(batch: Batch, conversations: Conversations) -> Batch:
     rows = rows[attributes["value"][rows] != 0]
     ids, places = np.unique(attributes["value"][rows], return_inverse=True)
     example = rows[examples(places, len(ids))]
-    trace_halves = batch.records["trace_id"][attributes["record"][example]].view(np.uint64).reshape(-1, 2).T
-    threads = mix(*trace_halves, attributes["slot"][example]).tolist()
+    threads = mix(batch.records["trace_id"][attributes["record"][example]], attributes["slot"][example]).tolist()
     found = list(map(conversations.find_messages, texts.views(ids), threads))
     counts = np.fromiter(map(len, found), np.int64, len(found)) // MESSAGE.itemsize
     if not counts.any():

@@ -5,13 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...pipeline.texts import Column
-from ...pipeline.vocabulary import Kind
-
-_COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
+from ...pipeline.vocabulary import TOKEN_COUNTS, Kind
 
 
 def settle_usage(columns: Mapping[str, Column]) -> dict[str, Column]:
-    counts = np.rint([columns[name] for name in _COUNTS])
+    counts = np.rint([columns[name] for name in TOKEN_COUNTS])
     used, made, total = counts[0], counts[1], columns["total_tokens"]
     cache_read, cache_write, reasoning = np.fmax(counts[2:], 0)
     cached = cache_read + cache_write
@@ -24,4 +22,4 @@ def settle_usage(columns: Mapping[str, Column]) -> dict[str, Column]:
     np.copyto(used, total, where=np.isnan(used) & (columns["kind"] == int(Kind.embedding)))
     # No call has an empty input: zeros are what some libraries write when a stream brought no usage.
     counts[:, (used == 0) & ~(made > 0)] = np.nan
-    return dict(zip(_COUNTS, counts, strict=True))
+    return dict(zip(TOKEN_COUNTS, counts, strict=True))

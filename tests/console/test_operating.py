@@ -1,12 +1,15 @@
 """Reloading, watching, and the mistakes that stop a start."""
 
 import json
+import platform
 import signal
 import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import psutil
 import pytest
 
 from spanmill.console.tap import Wish, watch
@@ -203,3 +206,13 @@ def test_a_wrong_password_is_one_line(tmp_path, backend):
         )
         line = only_line(tmp_path, config)
     assert "refused the user name or password" in line and "hunter2" not in line
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only there does the daemon restart itself")
+def test_the_restart_for_the_allocator_keeps_the_name_and_the_users_tunables(tmp_path, backend):
+    with Daemon(tmp_path, config_for(backend, "pii_hash"), GLIBC_TUNABLES="glibc.malloc.perturb=0") as daemon:
+        process = psutil.Process(daemon.process.pid)
+        assert process.name() == "spanmill"
+        # Some versions of glibc cut the variable apart where it lies.
+        environment = Path(f"/proc/{process.pid}/environ").read_bytes().replace(b"\0", b":")
+        assert b"GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.perturb=0" in environment

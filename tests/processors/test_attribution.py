@@ -3,7 +3,8 @@ import math
 
 import pytest
 
-from spanmill.processors.accounting.attribution import SOURCES, estimate_tokens
+from spanmill.pipeline.vocabulary import CONTEXT_SOURCES
+from spanmill.processors.accounting.attribution import estimate_tokens
 from support.agent_runs import analysed, answers, app, asks, fetch, model, says
 from support.telemetry import batch_of, rows
 
@@ -18,7 +19,9 @@ def calls_of(*spans):
 
 
 def known(call):
-    return {source: call[f"context_{source}"] for source in SOURCES if not math.isnan(call[f"context_{source}"])}
+    return {
+        source: call[f"context_{source}"] for source in CONTEXT_SOURCES if not math.isnan(call[f"context_{source}"])
+    }
 
 
 def test_the_estimate_is_scaled_to_the_providers_count():
