@@ -23,7 +23,7 @@ from support.sidecar import Daemon
 
 TOOLS = ROOT / ".tools"
 PROTOBUF = {"Content_Type": "application/x-protobuf"}
-SPANMILL_RUNS = {"agent": 8000, "lean": 20_000}
+SPANMILL_RUNS = {"agent": 30_000, "lean": 60_000}
 
 
 class Peer(Server):

@@ -124,9 +124,13 @@ def one_trace_trickling(count):
     return send(of_records([*steps, span("root", id=1)], 100), clients=1, per_second=50, config=config)
 
 
-def open_traces(**setup):
+def open_traces(then_also=None, **setup):
+    """They stay open for 30 s, since their roots never come."""
     orphans = [span("step", {"gen_ai.operation.name": "chat"}, trace=1 + n % 100_000, parent=1) for n in range(200_000)]
-    return send(of_records(orphans), **setup)
+    load = of_records(orphans)
+    if then_also:
+        load = inputs.Input("both", load.bodies + then_also.bodies, {"spans": load.spans + then_also.spans})
+    return send(load, **setup)
 
 
 def forwarding():
@@ -172,7 +176,8 @@ def as_json(body):
 
 ROWS = {
     "gRPC": lambda: send(workload("agent")),
-    "gRPC, ten times the data": lambda: send(workload("agent", 20_000)),
+    "gRPC, 100,000 spans": lambda: send(workload("agent", 6000)),
+    "gRPC, ten times that": lambda: send(workload("agent", 60_000)),
     "gRPC, gzip": lambda: send(workload("agent"), options={"compression": grpc.Compression.Gzip}),
     "HTTP protobuf": lambda: send(workload("agent"), over="http", options=PROTOBUF),
     "HTTP protobuf, gzip": lambda: send(
@@ -203,6 +208,7 @@ ROWS = {
     ),
     "Twice full load, embedded": lambda: at_a_share_of_full_load("agent", 6000, 2, 50, stores="embedded"),
     "100,000 open traces": open_traces,
+    "100,000 open traces, then 50 clients flat out": lambda: open_traces(workload("agent", 30_000), clients=50),
     "100,000 open traces, embedded": lambda: open_traces(stores="embedded"),
     "One trace of 10,000 spans": lambda: one_trace_trickling(10_000),
     "One trace of 100,000 spans": lambda: one_trace_trickling(100_000),

@@ -21,7 +21,8 @@ _EXTRA_QUIET_PER_RECORD = 200_000
 class OpenTrace(msgspec.Struct, gc=False):
     first_seen: int
     last_seen: int
-    entries: list[int]
+    entries: tuple[int, ...] = ()
+    """The addresses of its spool entries. Traces that have only the same one share the tuple."""
     records: int = 0
     size: int = 0
     has_root: bool = False
@@ -35,7 +36,7 @@ class OpenTrace(msgspec.Struct, gc=False):
     hurried: bool = False
 
     @property
-    def all_entries(self) -> list[int]:
+    def all_entries(self) -> tuple[int, ...]:
         return self.earlier.entries + self.entries if self.earlier and self.continues else self.entries
 
     @property
@@ -61,9 +62,10 @@ class Assembly:
         weights = np.bincount(trace, batch.record_sizes())
         sizes = (weights * size / max(weights.sum(), 1)).astype(np.int64)
         columns = (column.tolist() for column in (trace_ids, np.bincount(trace), sizes, rooted))
+        entry = (address,)
         for trace_id, count, share, root in zip(*columns, strict=True):
             state = self.open.get(trace_id) or self.begin(trace_id, now)
-            state.entries.append(address)
+            state.entries += entry
             state.records += count
             state.size += share
             state.last_seen = now
@@ -71,7 +73,7 @@ class Assembly:
                 state.has_root = True
 
     def begin(self, trace_id: bytes, now: int) -> OpenTrace:
-        state = self.open[trace_id] = OpenTrace(now, now, [])
+        state = self.open[trace_id] = OpenTrace(now, now)
         self._unlinked.append(trace_id)
         return state
 

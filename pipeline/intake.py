@@ -29,7 +29,7 @@ log = structlog.get_logger()
 
 LARGEST_REQUEST = 64 * MIB
 _LARGEST_QUEUE = 24 * MIB
-_LARGEST_GROUP = 17 * MIB
+_LARGEST_GROUP = 18 * MIB
 """Serving a group takes about three times its size in memory. Larger groups cost less CPU a span."""
 _LONGEST_LINGER = 0.02
 
@@ -104,15 +104,16 @@ class Intake:
         with self._changed:
             self._changed.wait_for(lambda: self._queue or self._stopping)
             self._changed.wait_for(
-                lambda: len(self._queue) >= senders or self._queued_size >= _LARGEST_GROUP * 0.75, linger
+                lambda: len(self._queue) >= senders or self._queued_size >= _LARGEST_GROUP * 0.7, linger
             )
             return bool(self._queue)
 
     def _next_group(self) -> list[_Job]:
         with self._changed:
             group, others, size = [], deque[_Job](), 0
+            largest = _LARGEST_GROUP * min(route.lane.spool.batch_share for route in self._queue[0].routes)
             for job in self._queue:
-                if not group or (job.routes is group[0].routes and size + len(job.request.body) <= _LARGEST_GROUP):
+                if not group or (job.routes is group[0].routes and size + len(job.request.body) <= largest):
                     group.append(job)
                     size += len(job.request.body)
                 else:

@@ -175,12 +175,12 @@ class Lane:
             self._wake.clear()
             try:
                 with room():
-                    more = self._release() >= self.spool.release_size
+                    self._release()
                 if time.monotonic() - tidied > _TIDY_EVERY * self._tick or self.spool.is_crowded:
                     with self.releasing:
                         self._housekeeper.tidy()
                     tidied = time.monotonic()
-                if more:
+                if self.spool.more_are_due:
                     self._wake.set()
             except Exception as error:
                 if self.last_error != (message := f"{type(error).__name__}: {error}"):
@@ -188,12 +188,12 @@ class Lane:
                 self.last_error = message
                 time.sleep(self._tick)
 
-    def _release(self, only_hurried: bool = False) -> int:
-        """Make one release, and return the spooled size of its traces, or 0 if none was due."""
+    def _release(self, only_hurried: bool = False) -> bool:
+        """Make one release, and return whether any trace was due."""
         spool = self.spool
         with self.releasing:
             if not (traces := spool.take_due(only_hurried)):
-                return 0
+                return False
             try:
                 outcome = release(self._load(traces), traces, self.stages, spool.settings, spool.clock())
                 with turn():
@@ -210,7 +210,7 @@ class Lane:
         if outcome.judged is not None:
             with turn():
                 self._show(outcome.judged)
-        return max(1, sum(state.total_size for state in traces.values()))
+        return True
 
     def _load(self, traces: Traces) -> Batch | None:
         with turn():

@@ -16,7 +16,7 @@ from .texts import TEXT
 from .traces import Earlier, assemble
 from .turns import turn
 
-_NEVER_RELEASED = Released([], 0, 0, False, 0, 0, False, "", False, 0)
+_NEVER_RELEASED = Released((), 0, 0, False, 0, 0, False, "", False, 0)
 
 
 class Outcome(NamedTuple):
@@ -129,7 +129,7 @@ def _remember(
         earlier = state.earlier or _NEVER_RELEASED
         has_root = state.has_root or earlier.has_root
         released[trace_id] = Released(
-            entries=[] if trace_id == NO_TRACE else state.all_entries,
+            entries=() if trace_id == NO_TRACE else state.all_entries,
             records=state.records + (earlier.records if state.continues else 0),
             size=state.total_size,
             has_root=has_root,

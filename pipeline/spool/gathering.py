@@ -10,6 +10,8 @@ from ..batch import TRACE_ID, Batch
 from ..table import find
 from .segments import Segments
 
+_OVERHEAD_OF_A_TRACE = 1000
+
 
 def gather(segments: Segments, traces: Traces) -> Batch | None:
     """Marks the traces that have lost records to damage."""
@@ -35,7 +37,7 @@ def in_groups(traces: Iterable[tuple[bytes, OpenTrace]], size: int) -> Iterator[
     group, filled = {}, 0
     for trace_id, state in traces:
         group[trace_id] = state
-        if (filled := filled + state.total_size) >= size:
+        if (filled := filled + state.total_size + _OVERHEAD_OF_A_TRACE) >= size:
             yield group
             group, filled = {}, 0
     if group:

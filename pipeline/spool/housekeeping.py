@@ -66,7 +66,7 @@ class Housekeeper:
             for trace_id, earlier in running.items():
                 is_whole = all(segment_of(address) in segments.sizes for address in earlier.entries)
                 if trace_id not in traces and is_whole and earlier.size <= room:
-                    traces[trace_id] = OpenTrace(0, 0, [], earlier=earlier, continues=True)
+                    traces[trace_id] = OpenTrace(0, 0, earlier=earlier, continues=True)
                     room -= earlier.size
             for group in in_groups(traces.items(), spool.release_size):
                 if (batch := spool.load(group)) is not None:
@@ -79,7 +79,7 @@ class Housekeeper:
             if (earlier := state.earlier) and state.continues:
                 moved[trace_id] = msgspec.structs.replace(
                     earlier,
-                    entries=[] if state.entries else [address],
+                    entries=() if state.entries else (address,),
                     lost_detail=earlier.lost_detail or state.damaged,
                 )
                 segment = segment_of(address)
@@ -88,4 +88,4 @@ class Housekeeper:
         progress.replay_from = self._spool.assembly.first_entry(progress.written_to)
         self._ledger.commit(progress, moved, self._spool.ledger_time())
         for trace_id, state in traces.items():
-            state.entries, state.earlier = [address] if state.entries else [], moved.get(trace_id, state.earlier)
+            state.entries, state.earlier = (address,) if state.entries else (), moved.get(trace_id, state.earlier)

@@ -33,7 +33,7 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 class Released(msgspec.Struct, array_like=True, gc=False):
     """A trace as of its last release."""
 
-    entries: list[int]
+    entries: tuple[int, ...]
     """The addresses of the spool entries that hold its current part."""
     records: int
     size: int

@@ -23,9 +23,10 @@ from .outbox import Outbox, Release
 from .segments import Segments, segment_of
 from .settings import MIB, SpoolSettings
 
-RELEASE_SIZE = 12 * MIB
+RELEASE_SIZE = 11 * MIB
 """How much is released at once, unless one trace is larger. It bounds memory."""
 _CROWDED = 0.8
+_OPEN_FOR_NO_SHARE, _LEAST_SHARE = 220_000, 0.3
 
 
 class Spool:
@@ -44,7 +45,7 @@ class Spool:
             entry.require_key(path, cipher)
         self.settings, self.clock, self.cipher = settings, clock, cipher
         self._folder, self._limit = make_folder(folder), settings.max_size_mib * MIB
-        self.release_size = release_size
+        self._release_size = release_size
         self.lock = threading.Lock()
         self.ledger = Ledger(folder / "ledger.sqlite")
         self.outbox = Outbox(folder / "released", cipher)
@@ -56,6 +57,7 @@ class Spool:
         self.assembly = Assembly(settings)
         self._releasing: Traces = {}
         self._stamp = progress.last_stamp
+        self._most_open, self.more_are_due = 0, False
         self._recover()
 
     def _begin_ledger(self) -> Progress:
@@ -86,6 +88,18 @@ class Spool:
     @property
     def open_traces(self) -> int:
         return len(self.assembly.open)
+
+    @property
+    def batch_share(self) -> float:
+        """Of their usual size that batches may have, since the index of open traces takes memory from them.
+
+        Python gives back only a part of what the index took, so its largest size counts too.
+        """
+        return max(1 - (self.open_traces + self._most_open) / _OPEN_FOR_NO_SHARE, _LEAST_SHARE)
+
+    @property
+    def release_size(self) -> int:
+        return int(self._release_size * self.batch_share)
 
     @property
     def loose_size(self) -> int:
@@ -119,6 +133,7 @@ class Spool:
             except OSError as error:
                 raise Busy(f"the spool cannot be written: {error.strerror or error}", retry_after=5) from error
             self.assembly.add(address, batch, sum(map(len, chunks)), now)
+            self._most_open = min(max(self._most_open, self.open_traces), _OPEN_FOR_NO_SHARE // 2)
 
     # Releasing
 
@@ -129,11 +144,12 @@ class Spool:
                 state.hurried = True
 
     def take_due(self, only_hurried: bool = False) -> Traces:
-        """Check out traces that are due. End with `commit` or `put_back`."""
+        """Check out traces that are due, and note in `more_are_due` if not all. End with `commit` or `put_back`."""
         with self.lock:
             assembly = self.linked()
             chosen = assembly.hurried() if only_hurried else assembly.due(self.clock())
             self._releasing = next(in_groups(((each, assembly.open[each]) for each in chosen), self.release_size), {})
+            self.more_are_due = next(chosen, None) is not None
             for trace_id in self._releasing:
                 del assembly.open[trace_id]
             return self._releasing

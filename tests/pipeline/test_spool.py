@@ -313,3 +313,17 @@ def test_through_crowding_restarts_and_clock_steps_each_record_is_released_once(
 
     assert sorted(released + bench.after(0)) == sorted(sent)
     assert bench.damaged == bench.counters.total("damaged_spool_entries") == 0
+
+
+def test_many_open_traces_are_released_in_smaller_batches_one_after_the_other(tmp_path):
+    bench = Bench(tmp_path)
+    usual = bench.spool.release_size
+    bench.add(*(span("step", trace=trace) for trace in range(1, 22_001)))
+    assert bench.spool.release_size == int(usual * 0.8)
+    bench.now += 60 * 10**9
+    assert 0 < len(bench.spool.take_due()) < 22_000
+    assert bench.spool.more_are_due
+    bench.spool.put_back()
+    assert len(bench.after(0)) == 22_000
+    assert not bench.spool.more_are_due
+    assert bench.spool.release_size == int(usual * 0.9)
