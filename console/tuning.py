@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import itertools
 import os
 import platform
 import sys
@@ -10,7 +11,7 @@ import time
 from pathlib import Path
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
-_TRIM_EVERY, _IDLE_SHARE = 2.0, 0.25
+_TRIM_EVERY, _IDLE_SHARE, _BUSY_TICKS_A_TRIM = 2.0, 0.25, 15
 _FORMER_NAME, _SET_NAME = "SPANMILL_RESTARTED_FROM", 15
 
 
@@ -57,17 +58,17 @@ class _WithoutPandas:
 def _tune_allocator() -> None:
     """By default glibc hands each large buffer back to the kernel, and the next batch pays to fault it in again.
 
-    So it keeps them, and gives them back when there is little to do.
+    So it keeps them, and gives them back when there is little to do, and rarely otherwise.
     """
     libc = ctypes.CDLL(None)
     for option, value in ((_ARENA_MAX, 1), (_MMAP_THRESHOLD, 32 * 2**20), (_TRIM_THRESHOLD, 128 * 2**20)):
         libc.mallopt(option, value)
 
     def trim() -> None:
-        while True:
+        for tick in itertools.count(1):
             cpu = time.process_time()
             time.sleep(_TRIM_EVERY)
-            if time.process_time() - cpu < _IDLE_SHARE * _TRIM_EVERY:
+            if time.process_time() - cpu < _IDLE_SHARE * _TRIM_EVERY or tick % _BUSY_TICKS_A_TRIM == 0:
                 libc.malloc_trim(0)
 
     threading.Thread(target=trim, name="trim", daemon=True).start()
