@@ -8,11 +8,11 @@ import platform
 import sys
 import threading
 import time
-from pathlib import Path
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 _TRIM_EVERY, _IDLE_SHARE, _BUSY_TICKS_A_TRIM = 2.0, 0.25, 15
-_FORMER_NAME, _SET_NAME = "SPANMILL_RESTARTED_FROM", 15
+_SET_NAME, _GET_NAME = 15, 16
+_FORMER_NAME = "SPANMILL_RESTARTED_FROM"
 
 
 def restart_without_thread_caches() -> None:
@@ -23,11 +23,13 @@ def restart_without_thread_caches() -> None:
     """
     if not _has_glibc():
         return
-    if name := os.environ.pop(_FORMER_NAME, None):
-        ctypes.CDLL(None).prctl(_SET_NAME, os.fsencode(name))  # Or `ps` and `pkill` would know it as python.
+    prctl, name = ctypes.CDLL(None).prctl, ctypes.create_string_buffer(16)
+    if (former_name := os.environ.pop(_FORMER_NAME, None)) is not None:
+        prctl(_SET_NAME, os.fsencode(former_name))  # Or `ps` and `pkill` would know it as python.
         return
+    prctl(_GET_NAME, name)
     tunables = ":".join(filter(None, ["glibc.malloc.tcache_count=0", os.environ.get("GLIBC_TUNABLES")]))
-    environment = os.environ | {"GLIBC_TUNABLES": tunables, _FORMER_NAME: Path(sys.argv[0]).name}
+    environment = os.environ | {"GLIBC_TUNABLES": tunables, _FORMER_NAME: os.fsdecode(name.value)}
     os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
 
 

@@ -174,8 +174,7 @@ class Lane:
             self._wake.wait(self._tick if tidied > -math.inf else 0)
             self._wake.clear()
             try:
-                with room():
-                    self._release()
+                self._release()
                 if time.monotonic() - tidied > _TIDY_EVERY * self._tick or self.spool.is_crowded:
                     with self.releasing:
                         self._housekeeper.tidy()
@@ -191,7 +190,7 @@ class Lane:
     def _release(self, only_hurried: bool = False) -> bool:
         """Make one release, and return whether any trace was due."""
         spool = self.spool
-        with self.releasing:
+        with self.releasing, room():
             if not (traces := spool.take_due(only_hurried)):
                 return False
             try:

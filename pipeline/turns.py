@@ -6,21 +6,25 @@ cost more CPU, and more memory, than one after the other.
 
 import contextlib
 import threading
+import time
 from collections.abc import Iterator
 
 _LONGEST_WAIT = 0.25
 
 
 class _Line:
-    """A courtesy that guards nothing: whoever has waited long goes ahead, so a huge trace holds nobody up."""
+    """A courtesy that guards nothing: whoever has waited long goes ahead, so a huge trace stops nobody."""
 
     def __init__(self) -> None:
         self._front, self._next = threading.Lock(), threading.Lock()
 
     @contextlib.contextmanager
     def __call__(self) -> Iterator[None]:
-        with self._next:  # Or a thread that has just had its turn would at once take the next.
-            has_turn = self._front.acquire(timeout=_LONGEST_WAIT)
+        deadline, has_turn = time.monotonic() + _LONGEST_WAIT, False
+        # Without `_next`, a thread that has just had its turn would at once take another.
+        if self._next.acquire(timeout=_LONGEST_WAIT):
+            has_turn = self._front.acquire(timeout=max(deadline - time.monotonic(), 0))
+            self._next.release()
         try:
             yield
         finally:
