@@ -176,8 +176,8 @@ def as_json(body):
 
 ROWS = {
     "gRPC": lambda: send(workload("agent")),
-    "gRPC, 100,000 spans": lambda: send(workload("agent", 6000)),
-    "gRPC, ten times that": lambda: send(workload("agent", 60_000)),
+    "gRPC, more data": lambda: send(workload("agent", 5000)),
+    "gRPC, ten times that": lambda: send(workload("agent", 50_000)),
     "gRPC, gzip": lambda: send(workload("agent"), options={"compression": grpc.Compression.Gzip}),
     "HTTP protobuf": lambda: send(workload("agent"), over="http", options=PROTOBUF),
     "HTTP protobuf, gzip": lambda: send(
@@ -208,7 +208,7 @@ ROWS = {
     ),
     "Twice full load, embedded": lambda: at_a_share_of_full_load("agent", 6000, 2, 50, stores="embedded"),
     "100,000 open traces": open_traces,
-    "100,000 open traces, then 50 clients flat out": lambda: open_traces(workload("agent", 30_000), clients=50),
+    "100,000 open traces, then 50 clients flat out": lambda: open_traces(workload("agent", 50_000), clients=50),
     "100,000 open traces, embedded": lambda: open_traces(stores="embedded"),
     "One trace of 10,000 spans": lambda: one_trace_trickling(10_000),
     "One trace of 100,000 spans": lambda: one_trace_trickling(100_000),
