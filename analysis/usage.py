@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from ..pipeline.vocabulary import CONTEXT_SOURCES
+from ..pipeline.context_sources import CONTEXT_SOURCES
 from .period import BEGINNING, END, PERIOD
 
 if TYPE_CHECKING:

@@ -9,11 +9,12 @@ import numpy as np
 
 from ..pipeline.batch import Batch
 from ..pipeline.config.load import type_of
+from ..pipeline.context_sources import CONTEXT_SOURCES
 from ..pipeline.lane import Lane
 from ..pipeline.table import Table, factorize, find, mix, run_starts
 from ..pipeline.texts import TEXT, Column
 from ..pipeline.traces import has_believable_times
-from ..pipeline.vocabulary import CONTEXT_SOURCES, NUMBER, Kind, Slot
+from ..pipeline.vocabulary import NUMBER, Kind, Slot
 from .news import RecentCalls, as_it_was, call_gains, new_scores, was_a_failed_run
 from .series import Counter, Groups, Histogram, Labels
 

@@ -9,8 +9,6 @@ from .texts import TEXT
 
 NUMBER = np.dtype(np.float64)
 TOKEN_COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
-CONTEXT_SOURCES = ("system", "user", "history", "tools", "tool_results", "retrieval", "memory")
-"""Where a model call's input tokens come from. `calls` has a column `context_NAME` for each."""
 
 
 class Kind(IntEnum):

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
+from ...pipeline.context_sources import CONTEXT_SOURCES
 from ...pipeline.errors import UserError
-from ...pipeline.vocabulary import CONTEXT_SOURCES
 from ..run import open_run
 from ..store import Store
 from ..transcript import read_transcript

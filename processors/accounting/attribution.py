@@ -4,9 +4,10 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from ...pipeline.batch import Batch
+from ...pipeline.context_sources import CONTEXT_SOURCES
 from ...pipeline.table import Table, factorize, find
 from ...pipeline.texts import Column
-from ...pipeline.vocabulary import CONTEXT_SOURCES, Kind, Slot
+from ...pipeline.vocabulary import Kind, Slot
 from ..conversation import Conversations, Part
 from ..conversation.calls import originals
 from ..conversation.conversations import is_sent, reading_codes

@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from spanmill.pipeline.vocabulary import CONTEXT_SOURCES
+from spanmill.pipeline.context_sources import CONTEXT_SOURCES
 from spanmill.processors.accounting.attribution import estimate_tokens
 from support.agent_runs import analysed, answers, app, asks, fetch, model, says
 from support.telemetry import batch_of, rows
