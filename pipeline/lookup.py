@@ -9,7 +9,7 @@ import numpy as np
 
 from .batch import Batch
 from .content import Value, values_by_record
-from .table import Table, factorize, mix, offsets_of
+from .table import Table, examples, factorize, mix, offsets_of
 from .texts import Column
 from .values import ValueType
 
@@ -32,12 +32,12 @@ def group(batch: Batch, rows: Table, owners: Column, count: int) -> tuple[list[l
     signature = np.zeros(count, np.uint64)
     np.add.at(signature, owners, mix(position, rows["key"], rows["type"], rows["slot"], rows["value"]))
     distinct, places = factorize(signature)
-    example = np.empty(len(distinct), np.int64)
-    example[places] = np.arange(count)
+    example = examples(places, len(distinct))
     picked = np.flatnonzero(example[places[owners]] == owners)
     picked = picked[np.argsort(places[owners[picked]], kind="stable")]
-    examples = rows.take(picked).having(record=places[owners[picked]])
-    return list(values_by_record(Batch(batch.texts, Table(of=example), examples, Table(), Table()).compact())), places
+    picked_rows = rows.take(picked).having(record=places[owners[picked]])
+    one_of_each = Batch(batch.texts, Table(of=example), picked_rows, Table(), Table()).compact()
+    return list(values_by_record(one_of_each)), places
 
 
 def as_dict(values: list[Value]) -> dict[str, object]:

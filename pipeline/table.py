@@ -74,6 +74,13 @@ def factorize(column: Column) -> tuple[Column, Column]:
     return numpy(encoded.dictionary), numpy(encoded.indices).astype(np.int64)
 
 
+def examples(places: Column, count: int) -> Column:
+    """A row for each of the distinct values that `factorize` found."""
+    rows = np.empty(count, np.int64)
+    rows[places] = np.arange(len(places))
+    return rows
+
+
 def run_starts(*columns: Column) -> Column:
     """A mask of the rows that differ from the row before them in any of `columns`."""
     starts = np.zeros(len(columns[0]), bool)

@@ -72,10 +72,7 @@ def with_edges_as_links(batch: Batch) -> Batch:
         np.where(edges[name] == np.void(NO_TRACE), own, edges[name]) for name in ("from_trace_id", "to_trace_id")
     )
     span_keys = mix(records["trace_id"], records["span_id"])
-    cause_key, effect_key = (
-        mix(cause_trace, edges["from_span_id"]),
-        mix(effect_trace, edges["to_span_id"]),
-    )
+    cause_key, effect_key = mix(cause_trace, edges["from_span_id"]), mix(effect_trace, edges["to_span_id"])
     sendable = np.where(batch.is_span & records["fresh"], span_keys, 0)
     cause, effect = find(cause_key, sendable), find(effect_key, sendable)
     to_cause = effect >= 0

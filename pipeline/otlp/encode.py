@@ -12,7 +12,7 @@ import numpy as np
 
 from ..batch import BODY, OWN, Batch, Signal
 from ..content import Value
-from ..table import Table, factorize, mix, offsets_of, run_starts
+from ..table import Table, examples, factorize, mix, offsets_of, run_starts
 from ..texts import Column
 from ..values import ValueType, from_json
 from . import metrics
@@ -166,8 +166,7 @@ class _Encoder:
         position = np.arange(len(rows)) - np.repeat(starts, counts)
         cells = mix(position, rows["item"] == BODY, rows["key"], rows["type"], rows["value"])
         distinct, places = factorize(np.add.reduceat(cells, starts))
-        example = np.empty(len(distinct), np.int64)
-        example[places] = np.arange(len(starts))
+        example = examples(places, len(distinct))
         text_pair = cache(self.pair)
         encoded = [self.encoded(value, text_pair) for value in self.values(starts[example], counts[example])]
 

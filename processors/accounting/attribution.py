@@ -5,7 +5,7 @@ from xxhash import xxh3_64_intdigest
 
 from ...pipeline.batch import Batch
 from ...pipeline.context_sources import CONTEXT_SOURCES
-from ...pipeline.table import Table, factorize, find
+from ...pipeline.table import Table, examples, factorize, find
 from ...pipeline.texts import Column
 from ...pipeline.vocabulary import Kind, Slot
 from ..conversation import Conversations, Part
@@ -117,8 +117,7 @@ def _sums(owners: Column, digests: Column, owner_count: int) -> Column:
 def _weigh_distinct(conversations: Conversations, sent: Table) -> tuple[Column, Column, Column]:
     """The tokens by source and the system digest of each distinct text, and each entry's place among those."""
     codes, place = factorize(reading_codes(sent))
-    example = np.empty(len(codes), np.int64)
-    example[place] = np.arange(len(sent))
+    example = examples(place, len(codes))
     parts: list[Part] = []
     cells: list[int] = []
     digests = np.zeros(len(codes), np.uint64)

@@ -8,7 +8,7 @@ from ...pipeline.settings import Settings
 from .dialect import Dialect, shipped_dialects
 from .fields import read_fields
 from .fold import fold_families
-from .message_lists import Conversations
+from .message_lists import RecentLists
 from .outcomes import with_outcomes
 from .planner import Planner
 from .split import split_lists
@@ -27,7 +27,7 @@ class Normalize:
 
     def __init__(self, config: NormalizeConfig, context: Context) -> None:
         self._planner = Planner([*config.dialects, *shipped_dialects()])
-        self._conversations = Conversations()
+        self._recent_lists = RecentLists()
 
     def process(self, batch: Batch) -> Batch:
         if not len(batch) or "dialect" in batch.records:
@@ -36,5 +36,5 @@ class Normalize:
         batch = batch.having(**read_fields(batch.texts, found))
         if found.has_content:
             batch = replace(batch, attributes=batch.attributes.having(slot=found.slots(batch.attributes)))
-            batch = split_lists(fold_families(batch, self._planner), self._conversations)
+            batch = split_lists(fold_families(batch, self._planner), self._recent_lists)
         return with_outcomes(batch, found)

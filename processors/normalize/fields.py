@@ -7,11 +7,10 @@ from itertools import repeat
 import numpy as np
 import pyarrow as pa
 
-from ...pipeline.table import factorize, mix, unknown
+from ...pipeline.table import examples, factorize, mix, unknown
 from ...pipeline.texts import TEXT, Column, Texts, numpy
 from ...pipeline.vocabulary import FIELDS, NUMBER
 from .dialect import READ_FIELDS
-from .pieces import examples
 from .planner import Plan
 from .sources import Document
 from .spellings import provider_name, step_type, stop_reason, unwrapped

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from ...pipeline.batch import OWN, Batch
-from ...pipeline.table import Table, factorize, mix, ranges, run_starts
+from ...pipeline.table import Table, examples, factorize, mix, ranges, run_starts
 from ...pipeline.texts import TEXT, Column, Texts, arrow
 from ...pipeline.values import ValueType, read, to_json
 from ...pipeline.vocabulary import Slot
-from .pieces import examples, with_pieces
+from .pieces import with_pieces
 from .planner import Planner
 from .sources import parse_json
 

@@ -79,7 +79,7 @@ class _Conversation(NamedTuple):
     messages: bytes
 
 
-class Conversations:
+class RecentLists:
     """A call's input usually extends the one before it in its thread, so only what is new is read."""
 
     def __init__(self) -> None:

@@ -7,13 +7,6 @@ from ...pipeline.texts import Column
 from ...pipeline.values import ValueType
 
 
-def examples(places: Column, count: int) -> Column:
-    """A row for each of the distinct values that `factorize` found."""
-    rows = np.empty(count, np.int64)
-    rows[places] = np.arange(len(places))
-    return rows
-
-
 def with_pieces(attributes: Table, rows: Column, frames: Table, counts: Column, pieces: Column, kept: Column) -> Table:
     """The `kept` rows, where each of `rows` takes the columns of `frames` and is followed by its count of `pieces`."""
     repeats = kept.astype(np.int64)

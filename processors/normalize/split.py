@@ -8,26 +8,26 @@ import pyarrow.compute as pc
 
 from ...pipeline.batch import Batch
 from ...pipeline.content import HOLE
-from ...pipeline.table import Table, factorize, mix, ranges
+from ...pipeline.table import Table, examples, factorize, mix, ranges
 from ...pipeline.texts import Column, Texts, arrow, numpy
 from ...pipeline.values import ValueType
 from ...pipeline.vocabulary import Slot
-from .message_lists import MESSAGE, Conversations
-from .pieces import examples, with_pieces
+from .message_lists import MESSAGE, RecentLists
+from .pieces import with_pieces
 
 _SPLIT_SLOTS = np.isin(np.arange(256), (Slot.INPUT, Slot.OUTPUT, Slot.TOOLS, Slot.DOCUMENTS, Slot.OTHER))
 _JSON_TYPES = np.isin(np.arange(256), (ValueType.STRING, ValueType.NESTED))
 _HOLE = pa.scalar(HOLE, pa.large_binary())
 
 
-def split_lists(batch: Batch, conversations: Conversations) -> Batch:
+def split_lists(batch: Batch, recent_lists: RecentLists) -> Batch:
     attributes, texts = batch.attributes, batch.texts
     rows = np.flatnonzero(_SPLIT_SLOTS.take(attributes["slot"]) & _JSON_TYPES.take(attributes["type"]))
     rows = rows[attributes["value"][rows] != 0]
     ids, places = np.unique(attributes["value"][rows], return_inverse=True)
     example = rows[examples(places, len(ids))]
     threads = mix(batch.records["trace_id"][attributes["record"][example]], attributes["slot"][example]).tolist()
-    found = list(map(conversations.find_messages, texts.views(ids), threads))
+    found = list(map(recent_lists.find_messages, texts.views(ids), threads))
     counts = np.fromiter(map(len, found), np.int64, len(found)) // MESSAGE.itemsize
     if not counts.any():
         return batch
