@@ -26,8 +26,7 @@ def measure(spans: Spans, declared: Declared, rejected: Sequence[int]) -> dict[s
 
 def critical_path(spans: Spans, trace: int) -> dict[int, float]:
     """Each span's own time on it, in ms. From a span's end, step back to the child that finished last before that."""
-    first = int(spans.trace.searchsorted(trace))
-    rows = np.arange(first, first + spans.batch.traces["span_count"][trace])
+    rows = np.arange(*spans.bounds(trace))
     start, end = (dict(zip(rows.tolist(), times[rows].tolist(), strict=True)) for times in (spans.start, spans.end))
     children: defaultdict[int, list[int]] = defaultdict(list)
     for row in sorted(rows[spans.timed[rows]].tolist(), key=lambda row: -end[row]):

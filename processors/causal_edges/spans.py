@@ -92,8 +92,7 @@ class Spans:
 
     def after(self, row: int, among: Column, most: int) -> list[int]:
         """The first few of the rows `among`, which ascend, that start in the same trace once `row` has ended."""
-        first = self.first_row_of_trace(row)
-        last = first + self.batch.traces["span_count"].item(self.trace.item(row))
+        first, last = self.bounds(self.trace.item(row))
         ended = bisect_left(self.start, self.end.item(row) - CLOCK_SLACK, first, last)
         begin = among.searchsorted(max(ended, row + 1))
         return [later for later in among[begin : begin + most].tolist() if later < last]
@@ -101,6 +100,16 @@ class Spans:
     def first_row_of_trace(self, row: int) -> int:
         return self._first_rows.item(self.trace.item(row))
 
+    def bounds(self, trace: int) -> tuple[int, int]:
+        """The row of a trace's first span, and the row after its last."""
+        first = self._first_rows.item(trace)
+        return first, first + self._span_counts.item(trace)
+
     @cached_property
     def _first_rows(self) -> Column:
         return offsets_of(self.trace, len(self.batch.traces))
+
+    @cached_property
+    def _span_counts(self) -> Column:
+        """Not the traces' `span_count`, which includes spans that a filter has dropped since."""
+        return np.bincount(self.trace[self.batch.is_span], minlength=len(self.batch.traces))

@@ -27,7 +27,9 @@ from support.agent_runs import (
     step,
     tool,
 )
-from support.telemetry import batch_of, key_values, rows
+from support.configs import processor
+from support.genai import new_accounting, new_normalize
+from support.telemetry import batch_of, key_values, rows, through
 
 SEEN, INFERRED = "observed", "strongly_supported"
 ORDER = '{"order": "88231", "payment": "pay_7Hq2Lx9V", "city": "Oslo", "note": "sent to Bergen"}'
@@ -427,3 +429,16 @@ def test_a_trace_of_100_000_spans():
         spans.append(model(2 * n + 2001, sent, asks((f"c{n}", "f", arguments := {"ref": f"ref_{n:08}"}))))
         spans.append(tool(2 * n + 2002, "f", arguments, f"next is ref_{n + 1:08}"))
     assert len(edges_of(*spans)) == 3 * steps - 2
+
+
+@pytest.mark.parametrize("trace", [1, 2])
+def test_spans_that_a_filter_dropped_after_accounting_do_not_let_a_search_run_into_the_next_trace(trace):
+    noise = [step(n, "noise", trace=trace) for n in range(20, 26)]
+    waiting = [step(3, "wait", app(approval__decision="approved"), trace=n) for n in (1, 2)]
+    spans = batch_of(tool(1, "f", error=""), *waiting, tool(2, "f", trace=2, error=""), *noise)
+    filtered = processor("filter", """traces: {span: ['name == "noise"']}""").process(
+        through([new_normalize(), new_accounting()], spans)
+    )
+    batch = processor("causal_edges").process_traces(filtered)
+    assert rows(batch, batch.derived["edges"]) == []
+    assert batch.traces["approval_wait_ms"].tolist() == [50, 50]
