@@ -54,6 +54,7 @@ class TailSampling:
         settled = (traces["earlier"] == Earlier.DROPPED_AND_GONE) & ~traces["has_error"]
         eligible = self._apply_policies(batch, verdicts, traces["kept"] & ~settled)
         verdicts.reason[settled] = traces["earlier_reason"][settled]
+        verdicts.reason[~traces["kept"]] = traces["keep_reason"][~traces["kept"]]  # An earlier processor dropped these.
         if self._cap:
             capped = verdicts.kept & ~was_kept & ~traces["has_error"]
             if (over := capped & ~self._cap.spend(np.ones(len(traces)), capped)).any():
@@ -86,7 +87,8 @@ class TailSampling:
 
     def _randomness(self, batch: Batch) -> tuple[Column, Column]:
         """Each trace's R, and whether it comes from its session."""
-        chance = randomness(batch)[offsets_of(batch.records["trace"], len(batch.traces))[:-1]]
+        firsts = offsets_of(batch.records["trace"], len(batch.traces))[:-1]
+        chance = randomness(batch).take(firsts, mode="clip")  # A filter may have left a trace no record.
         sessions = batch.traces.get("session_id", TEXT) * self._config.keep_sessions
         if sessions.any():
             chance = np.where(sessions != 0, (digests(batch.texts, sessions) >> 8).astype(np.int64), chance)
@@ -101,9 +103,8 @@ class TailSampling:
                 self._counters.add("sampling_verdicts", count, kept=str(kept).lower(), reason=reason)
         if self._config.dry_run:
             would_drop = batch.texts.map(verdicts.reason, "dry run, would drop: {}".format, TEXT)
-            return batch.deriving(
-                traces=traces.having(keep_reason=np.where(verdicts.kept, verdicts.reason, would_drop))
-            )
+            reasons = np.where(traces["kept"] & ~verdicts.kept, would_drop, verdicts.reason)
+            return batch.deriving(traces=traces.having(keep_reason=reasons))
         if (thresholds := np.where(verdicts.kept, verdicts.threshold, ALWAYS)).any():
             batch = with_thresholds(batch, thresholds[batch.records["trace"]])
         return batch.deriving(traces=traces.having(kept=verdicts.kept, keep_reason=verdicts.reason))

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ...pipeline.batch import Batch
+from ...pipeline.ottl.converters import as_text
+from ...pipeline.ottl.paths import PATHS, attribute
 from ...pipeline.table import factorize, find, mix
 from ...pipeline.texts import TEXT, Column
-from ...pipeline.values import spell
 from ...pipeline.vocabulary import Kind, Slot
 
 
@@ -19,11 +20,11 @@ def any_record(batch: Batch, mask: Column) -> Column:
 def any_attribute(batch: Batch, key: str, matches: Callable[[str], bool]) -> Column:
     """A mask of the traces in which some span, or its resource, has a matching attribute."""
 
-    def in_resource(resource: dict) -> bool:
-        return key in resource["attributes"] and matches(spell(resource["attributes"][key])[1].decode())
+    def fits(value: object) -> bool:
+        return (text := as_text(value)) is not None and matches(text)
 
-    own = (batch.attribute_row(key) >= 0) & batch.texts.map(batch.attribute(key), matches, bool)
-    return any_record(batch, batch.is_span & (own | batch.map_origin("resource", in_resource, bool)))
+    in_resource = PATHS["resource"]["attributes"](batch).where(lambda attributes: fits(attributes.get(key)))
+    return any_record(batch, batch.is_span & (attribute(key)(batch).where(fits) | in_resource))
 
 
 def duration_ms(batch: Batch) -> Column:

@@ -13,6 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from ...pipeline.batch import Batch
 from ...pipeline.ottl import evaluate
+from ...pipeline.ottl.converters import as_number
 from ...pipeline.sampling import ALWAYS, NEVER, threshold_of
 from ...pipeline.table import mix
 from ...pipeline.texts import Column
@@ -108,7 +109,8 @@ def _test_of(policy: Policy, memory: Memory) -> Test:
         case "string_attribute":
             return _attribute(options, set(options.values).__contains__)
         case "numeric_attribute":
-            return _attribute(options, lambda text: options.min_value <= _number(text) <= options.max_value)
+            low, high = options.min_value, options.max_value
+            return _attribute(options, lambda text: (n := as_number(float, text)) is not None and low <= n <= high)
         case "boolean_attribute":
             return _attribute(options, str(options.value).lower().__eq__)
     raise AssertionError(policy.type)
@@ -124,13 +126,6 @@ def _within(bounds: Bounds, measure: Callable[[Batch], Column]) -> Test:
 
 def _attribute(options: Attribute, matches: Callable[[str], bool]) -> Test:
     return lambda batch: measures.any_attribute(batch, options.key, matches) != options.invert_match
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return np.nan
 
 
 def _has_score(batch: Batch, options: Score) -> Column:

@@ -1,13 +1,16 @@
 import random
 
+import numpy as np
 import pytest
 import ruamel.yaml
 
 from spanmill.pipeline.components import Context
 from spanmill.pipeline.sampling import NEVER, threshold_of
+from spanmill.pipeline.traces import Earlier
 from spanmill.processors.accounting import Accounting
 from spanmill.processors.normalize import Normalize
 from spanmill.processors.tail_sampling import TailSampling
+from support.configs import processor
 from support.sidecar import InProcess, default_config
 from support.telemetry import batch_of, span, through
 
@@ -194,3 +197,32 @@ def test_an_error_keeps_the_earlier_and_later_traces_that_belong_with_it(tmp_pat
             "error",
             "later",
         }
+
+
+@pytest.mark.parametrize("key", ["gen_ai.input.messages", "llm.input_messages.0.message.content"])
+def test_an_attribute_policy_sees_content_as_it_was_sent(sampler, judge, key):
+    def asking(trace, word):
+        folded = {"openinference.span.kind": "LLM", "llm.input_messages.0.message.content": word}
+        return span("call", folded | {"gen_ai.input.messages": f'[{{"content": "{word}"}}]'}, trace=trace)
+
+    options = f"{{key: {key}, values: [refund], enabled_regex_matching: true}}"
+    policy = sampler(f"{{type: string_attribute, string_attribute: {options}}}")
+    assert kept(judge(policy, asking(1, "hello"), asking(2, "refund"))).keys() == {2}
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_trace_that_was_dropped_before_the_sampler_keeps_its_reason(sampler, dry_run):
+    filtered = processor("filter", """traces: {span: ['name == "noise"']}""").process(
+        through([], batch_of(span("noise", trace=1), span(trace=2)))
+    )
+    batch = sampler("{type: always_sample}", dry_run=dry_run).process_traces(filtered)
+    verdicts = [(row["kept"], row["keep_reason"]) for row in batch.dicts(batch.traces)]
+    assert verdicts == [(False, "filter"), (True, "always_sample")]
+
+
+def test_a_filter_may_leave_no_record_of_a_trace_that_was_kept_before(sampler):
+    batch = through([], batch_of(span(trace=1), span("noise", trace=2)))
+    batch = batch.deriving(traces=batch.traces.having(earlier=np.array([Earlier.NONE, Earlier.KEPT])))
+    filtered = processor("filter", """traces: {span: ['name == "noise"']}""").process(batch)
+    assert len(filtered) == 1
+    assert kept(sampler(share(100)).process_traces(filtered)).keys() == {1, 2}
