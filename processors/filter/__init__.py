@@ -9,7 +9,7 @@ from ...pipeline.components import Context
 from ...pipeline.ottl import evaluate
 from ...pipeline.table import offsets_of
 from ...pipeline.texts import Column
-from ..placement import is_spooled, without
+from ..placement import is_spooled, own_records, without
 from .settings import FilterSettings
 
 
@@ -26,23 +26,23 @@ class Filter:
         # Before the spool a batch is of one signal. Behind it, logs have been through a pipeline of their own.
         signal = Signal.traces if is_spooled(batch) else Signal(batch.records["signal"][0])
         selection, conditions = self._rules[signal]
-        dropped, refused = ~selection.selected(batch), np.zeros(len(batch), bool)
+        own = own_records(batch)
+        dropped, refused = own & ~selection.selected(batch), np.zeros(len(batch), bool)
         dropped_events = np.zeros(len(batch.events), bool)
         for condition, error_mode in conditions:
             on_events = condition.context == "spanevent"
             owners, decided = (
                 (batch.events["record"], dropped_events) if on_events else (np.arange(len(batch)), dropped)
             )
-            met, failed = evaluate([condition], batch, len(owners))
+            met, failed = (rows & own[owners] for rows in evaluate([condition], batch, len(owners)))
             failing = owners[failed & ~decided & ~dropped[owners]]
             decided |= met
             refused[failing] |= error_mode == "propagate"
             if error_mode != "silent":
                 self._counters.add("condition_errors", len(failing), component=self._id)
-        batch = _without_events(batch, dropped_events)
+        left = without(_without_events(batch, dropped_events), dropped, self._id)
         if is_spooled(batch):  # Its sender has had its answer, so nothing can be refused.
-            return without(batch, dropped & batch.is_span, self._id)
-        left = without(batch, dropped, self._id)
+            return left
         return left.refuse(refused[~dropped], f"a condition of {self._id} could not be evaluated")
 
 

@@ -175,6 +175,12 @@ def test_behind_the_spool_a_filter_leaves_totals_and_logs_alone():
     assert names(result.take(result.records["trace"] == 1)) == ["root", ""]
 
 
+def test_behind_the_spool_a_condition_on_spans_cannot_fail_on_a_log():
+    counters, batch = Counters(), through([], batch_of(span("a", {"s": "x"})), batch_of(log("note", trace=1)))
+    processor("filter", """traces: {span: ['Len(attributes["s"]) > 1']}""", counters=counters).process(batch)
+    assert counters.total("condition_errors") == 0
+
+
 @pytest.mark.parametrize(
     ("policy", "kept"),
     [
