@@ -24,6 +24,7 @@ class Normalize:
     """Adds the columns of `vocabulary.FIELDS` and marks where content is. No attribute is changed or lost."""
 
     Config = NormalizeConfig
+    before_spool = True
 
     def __init__(self, config: NormalizeConfig, context: Context) -> None:
         self._planner = Planner([*config.dialects, *shipped_dialects()])

@@ -46,6 +46,8 @@ _read_origin = msgspec.json.Decoder(_Origin).decode
 
 
 class SchemaCheck:
+    before_spool = True
+
     class Config(Settings):
         on_violation: Literal["mark", "reject"] = "mark"
         """`mark` keeps the record and lists its violations on it. `reject` drops it and tells the sender why."""
