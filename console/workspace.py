@@ -24,6 +24,8 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _LONGEST_QUESTION = 60
+_TEMPORARY = "spanmill-tmp"
+"""It is emptied at each start, so its name is one that no folder of the user's has."""
 
 
 class Locked(Exception):
@@ -37,6 +39,7 @@ class Workspace:
         self.config_path, self.data_dir = config_path, data_dir
         self.is_daemon = False
         self.reload_error: str | None = None
+        self.pages_url: str | None = None
         self.series: AgentSeries | None = None
         """Set before the engine starts, it counts what is released."""
         try:
@@ -51,9 +54,9 @@ class Workspace:
         except BlockingIOError:
             os.close(self._lock_file)
             raise Locked from None
-        # The embedded engine's driver passes inserts through temporary files.
-        shutil.rmtree(data_dir / "tmp", ignore_errors=True)
-        self._former_tempdir, tempfile.tempdir = tempfile.tempdir, str(make_folder(data_dir / "tmp"))
+        # The embedded engine's driver passes inserts through temporary files, which a crash would leave behind.
+        shutil.rmtree(data_dir / _TEMPORARY, ignore_errors=True)
+        self._former_tempdir, tempfile.tempdir = tempfile.tempdir, str(make_folder(data_dir / _TEMPORARY))
         self._starting = threading.RLock()
         self._config: Config | None = None
         self._engine: Engine | None = None
