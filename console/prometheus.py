@@ -7,7 +7,7 @@ from typing import Any
 from aiohttp import web
 
 from ..pipeline.engine import Engine
-from .workspace import Workspace
+from .agent_series import AgentSeries
 
 _MEANINGS = {
     "pipeline_records": "Records by what became of them before the exporters.",
@@ -29,18 +29,18 @@ _OF_AN_EXPORTER = {
 }
 
 
-def metrics_handler(workspace: Workspace) -> Callable[[web.Request], Awaitable[web.Response]]:
+def metrics_handler(engine: Engine, agents: AgentSeries | None) -> Callable[[web.Request], Awaitable[web.Response]]:
     async def handle(_: web.Request) -> web.Response:
-        body = await asyncio.to_thread(exposition, workspace)
+        body = await asyncio.to_thread(exposition, engine, agents)
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     return handle
 
 
-def exposition(workspace: Workspace) -> bytes:
+def exposition(engine: Engine, agents: AgentSeries | None) -> bytes:
     from prometheus_client import PROCESS_COLLECTOR, generate_latest  # A daemon that is not scraped does without it.
 
-    collectors = (_Health(workspace.engine), workspace.series, PROCESS_COLLECTOR)
+    collectors = (_Health(engine), agents, PROCESS_COLLECTOR)
     return b"".join(generate_latest(collector) for collector in collectors if collector)  # type: ignore[arg-type]
 
 

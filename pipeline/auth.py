@@ -11,6 +11,11 @@ from .errors import UserError
 from .settings import Settings
 
 
+def same_secret(given: str, right: str) -> bool:
+    """Digests are of one length, so the time taken does not even tell how long a secret is."""
+    return hmac.compare_digest(*(sha256(text.encode(errors="surrogatepass")).digest() for text in (given, right)))
+
+
 class BearerTokens(Settings):
     """Tokens for the receivers and exporters that name this extension under `auth`."""
 
@@ -48,9 +53,7 @@ class BearerTokens(Settings):
         return [f"{self.scheme} {token.strip()}".strip() for token in tokens]
 
     def accepts(self, value: str) -> bool:
-        # Digests are of one length, so the time taken does not even tell how long a token is.
-        given, *right = (sha256(each.encode(errors="surrogateescape")).digest() for each in (value, *self.values()))
-        return sum(hmac.compare_digest(given, each) for each in right) > 0
+        return any(same_secret(value, right) for right in self.values())
 
 
 class Auth(Settings):

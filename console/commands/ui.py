@@ -1,4 +1,3 @@
-import queue
 import signal
 from typing import Annotated
 
@@ -6,6 +5,7 @@ import typer
 
 from ...pipeline.errors import UserError
 from ..options import ConfigOption, DataDirOption
+from ..signals import queue_signals
 from ..site import enter
 
 
@@ -24,19 +24,16 @@ def ui(
             if not (address := site.call(address_of_pages)):
                 raise UserError("Another Spanmill command is using this data folder. Try again in a moment.")
             return typer.echo(f"Spanmill is running, and its pages are at {address}")
-        signals: queue.SimpleQueue[int] = queue.SimpleQueue()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda received, _frame: signals.put(received))
+        signals = queue_signals(signal.SIGTERM, signal.SIGINT)
         configure_logs()
-        read(site, lambda store: store.clickhouse)
-        settings = site.config.service.admin
-        if port is not None:
-            settings = settings.model_copy(update={"endpoint": f"{settings.endpoint.rpartition(':')[0]}:{port}"})
+        read(site, lambda store: store.clickhouse)  # A store that is down is said now, not on the first page.
+        admin = site.config.service.admin
+        endpoint = admin.endpoint if port is None else f"{admin.endpoint.rpartition(':')[0]}:{port}"
         try:
-            server = serve_admin(site, settings)
+            server = serve_admin(site, endpoint, admin.tls and admin.tls.ssl_context())
         except UserError as error:
             raise UserError(str(error).replace("set another `endpoint`", "pass --port")) from None
-        typer.echo(f"The pages are at {address_of_pages(site)} until you press Ctrl-C.")
+        typer.echo(f"The pages are at {site.pages_url} until you press Ctrl-C.")
         signals.get()
         server.stop()
         if engine := site.running_engine:  # It was started for feedback.

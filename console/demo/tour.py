@@ -40,7 +40,10 @@ To look further into the demo's runs:
 
 
 def give_tour(config: str | None, data_dir: Path | None) -> None:
-    folder = data_path(data_dir) if data_dir else _empty_demo_folder()
+    folder = data_path(data_dir or platformdirs.user_cache_path("spanmill") / "demo")
+    _require_unused(folder)
+    if not data_dir:
+        shutil.rmtree(folder)
     typer.echo("Starting the sidecar…", err=True)
     with _sidecar(config_path(config), folder) as (sidecar, endpoints):
         if "otlp http" not in endpoints:
@@ -60,15 +63,12 @@ def give_tour(config: str | None, data_dir: Path | None) -> None:
             input()
 
 
-def _empty_demo_folder() -> Path:
-    folder = platformdirs.user_cache_path("spanmill") / "demo"
-    if (folder / "lock").exists():
-        try:
-            workspace.Workspace(config_path(None), folder).close()
-        except workspace.Locked:
-            raise UserError(f"Another Spanmill is using the demo's folder, {folder}. Stop it first.") from None
-        shutil.rmtree(folder)
-    return folder
+def _require_unused(folder: Path) -> None:
+    """Or the made-up runs would go to the sidecar that is running there, and on to its stores."""
+    try:
+        workspace.Workspace(config_path(None), folder).close()
+    except workspace.Locked:
+        raise UserError(f"Another Spanmill is using {folder}. Stop it, or pass another --data-dir.") from None
 
 
 @contextlib.contextmanager

@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from ...pipeline.config.admin import AdminSettings
+from ...pipeline.auth import same_secret
+from ...pipeline.config.admin import AdminSettings, is_on_loopback
 from ...pipeline.settings import split_endpoint
 from ..workspace import Workspace
 
@@ -38,8 +39,8 @@ class Refused(Exception):
 
 
 class Guard:
-    def __init__(self, workspace: Workspace, listening: AdminSettings) -> None:
-        self._workspace, self._listening = workspace, listening
+    def __init__(self, workspace: Workspace, endpoint: str) -> None:
+        self._workspace, self._endpoint = workspace, endpoint
 
     @property
     def _settings(self) -> AdminSettings:
@@ -49,22 +50,20 @@ class Guard:
         """Raises `Refused` if another site may be behind the request."""
         self._check_origin(request)
         # During a reload, the config may be that of another port.
-        if self._settings.is_open and self._listening.is_on_loopback:
+        if self._settings.is_open and is_on_loopback(self._endpoint):
             return Reader(Access.content, f"no token, from {request.remote}")
         scheme, _, presented = request.headers.get("Authorization", "").partition(" ")
         has_cookie = scheme.lower() != "bearer"
         cookie = request.cookies.get(_cookie_name(request), "")
-        expiry = cookie.partition(".")[0]
-        is_current = expiry.isascii() and expiry.isdigit() and len(expiry) < 20 and int(expiry) > time.time()
         for access, token in self._tokens():
-            if (is_current and _same(cookie, _pass(token, expiry))) if has_cookie else _same(presented.strip(), token):
+            if _is_current_pass(cookie, token) if has_cookie else same_secret(presented.strip(), token):
                 return Reader(access, f"{access.name} token, from {request.remote}", has_cookie)
         return Reader(Access.none, "")
 
     def sign_in(self, request: web.Request, presented: str, response: web.StreamResponse) -> bool:
         """Browsers send a host's cookies to all its ports, so the cookie holds a pass that expires, not the token."""
         for _, token in self._tokens():
-            if _same(presented.strip(), token):
+            if same_secret(presented.strip(), token):
                 value = _pass(token, str(int(time.time()) + _SIGNED_IN_SECONDS))
                 secure = request.secure or request.headers.get("Origin", "").startswith("https:")
                 response.set_cookie(_cookie_name(request), value, httponly=True, samesite="Lax", secure=secure)
@@ -82,7 +81,7 @@ class Guard:
     def _check_origin(self, request: web.Request) -> None:
         """Any site can point a name of its own at this machine, but an IP address is nobody's to point."""
         host = request.headers.get("Host", "").lower()
-        own_names = ("localhost", split_endpoint(self._listening.endpoint)[0].lower(), *self._settings.allowed_hosts)
+        own_names = ("localhost", split_endpoint(self._endpoint)[0].lower(), *self._settings.allowed_hosts)
         if (name := _name_in(host)) not in own_names and not _is_address(name):
             raise Refused(403, "This host name is not in `service.admin.allowed_hosts` (SPANMILL_ADMIN_HOSTS).")
         origin = request.headers.get("Origin", f"//{host}").lower().partition("//")[2]
@@ -114,5 +113,7 @@ def _pass(token: str, expiry: str) -> str:
     return f"{expiry}.{hmac.new(token.encode(), f'signed in until {expiry}'.encode(), sha256).hexdigest()}"
 
 
-def _same(given: str, right: str) -> bool:
-    return hmac.compare_digest(*(sha256(text.encode(errors="replace")).digest() for text in (given, right)))
+def _is_current_pass(cookie: str, token: str) -> bool:
+    expiry = cookie.partition(".")[0]
+    is_current = expiry.isascii() and expiry.isdigit() and len(expiry) < 20 and int(expiry) > time.time()
+    return is_current and same_secret(cookie, _pass(token, expiry))

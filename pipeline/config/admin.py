@@ -43,7 +43,7 @@ class AdminSettings(Settings):
 
     @model_validator(mode="after")
     def _is_guarded(self) -> Self:
-        if self.is_open and not self.is_on_loopback:
+        if self.is_open and not is_on_loopback(self.endpoint):
             raise ValueError(
                 f"{self.endpoint} can be reached from other machines, so it takes a `token` or a `totals_token`; "
                 "the shipped configs read them from SPANMILL_ADMIN_TOKEN and SPANMILL_ADMIN_TOTALS_TOKEN"
@@ -56,10 +56,10 @@ class AdminSettings(Settings):
     def is_open(self) -> bool:
         return not (self.token or self.totals_token)
 
-    @property
-    def is_on_loopback(self) -> bool:
-        host = split_endpoint(self.endpoint)[0]
-        try:
-            return ip_address(host).is_loopback
-        except ValueError:
-            return host.lower() == "localhost"
+
+def is_on_loopback(endpoint: str) -> bool:
+    host = split_endpoint(endpoint)[0]
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

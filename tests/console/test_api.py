@@ -5,7 +5,6 @@ import http.client
 import json
 import re
 import signal
-import ssl
 import subprocess
 import sys
 import time
@@ -19,9 +18,7 @@ from spanmill.console.control import serving
 from spanmill.console.web.access import Access
 from spanmill.console.web.routes import ROUTES
 from spanmill.pipeline.config.admin import AdminSettings
-from spanmill.pipeline.config.load import load_config
 from support.agent_runs import model, tool
-from support.certificates import write_certificates
 from support.genai import chat
 from support.sample_runs import CLEAN, FAILED, RECOVERED, id_of, refund, sample_runs
 from support.sidecar import ANY_PORTS, SPANMILL, InProcess, default_config, spanmill
@@ -43,7 +40,7 @@ class Port(contextlib.ExitStack):
                 patch.setenv(name, value)
             self.sidecar = self.enter_context(InProcess(folder, config))
             self.sidecar.is_daemon = True
-            self.server = serve_admin(self.sidecar)
+            self.server = serve_admin(self.sidecar, self.sidecar.config.service.admin.endpoint)
         self.callback(self.server.stop)
 
     def store(self, spans):
@@ -290,26 +287,6 @@ def test_unsafe_settings_are_refused(settings, message):
     with pytest.raises(ValidationError, match=message) as refusal:
         AdminSettings(**settings)
     assert CONTENT not in str(refusal.value)
-
-
-def test_https_takes_a_renewed_certificate_at_a_reload(tmp_path, monkeypatch):
-    def status():
-        context = ssl.create_default_context(cafile=tmp_path / "ca.crt")
-        with contextlib.closing(http.client.HTTPSConnection(port.server.endpoint, context=context)) as connection:
-            connection.request("GET", "/healthz")
-            return connection.getresponse().status
-
-    write_certificates(tmp_path)
-    tls = f"  admin:\n    tls: {{cert_file: {tmp_path}/server.crt, key_file: {tmp_path}/server.key}}\n"
-    with Port(tmp_path, default_config().replace("  admin:\n", tls)) as port:
-        assert status() == 200
-        write_certificates(tmp_path)
-        with pytest.raises(ssl.SSLError):
-            status()
-        for name, value in ANY_PORTS.items():
-            monkeypatch.setenv(name, value)
-        port.sidecar.reload(load_config(port.sidecar.config_path))
-        assert status() == 200
 
 
 def test_ui_serves_a_store_and_lets_other_commands_through(tmp_path):

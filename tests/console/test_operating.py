@@ -1,9 +1,12 @@
 """Reloading, watching, and the mistakes that stop a start."""
 
+import contextlib
+import http.client
 import json
 import platform
 import signal
 import socket
+import ssl
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +19,7 @@ from spanmill.console.tap import Wish, watch
 from spanmill.console.workspace import status
 from spanmill.pipeline.config.load import load_config
 from support.backend import Answer, Backend, config_for
+from support.certificates import write_certificates
 from support.servers import ClickHouseFront, fetch, free_port, wait_until
 from support.sidecar import SPANMILL, Daemon, InProcess, config_file, spanmill
 from support.telemetry import log, span
@@ -99,6 +103,7 @@ def test_a_reload_points_the_backlog_of_a_failing_exporter_at_its_new_backend(tm
         ("receivers:", "recievers:", "did you mean"),
         (HTTP, "http: {endpoint: 'TAKEN'}", "Cannot listen on"),
         (ADMIN, "admin: {endpoint: 'TAKEN'}", "Cannot listen on"),
+        (ADMIN, "admin: {endpoint: 'RECEIVER'}", "Cannot listen on"),
         (
             "service:\n",
             "extensions: {health_check: {endpoint: 'TAKEN'}}\nservice:\n  extensions: [health_check]\n",
@@ -109,7 +114,9 @@ def test_a_reload_points_the_backlog_of_a_failing_exporter_at_its_new_backend(tm
 )
 def test_a_bad_config_leaves_the_old_one_running(daemon, backend, taken, old, new, message):
     good = daemon.config.read_text()
-    bad = config_for(backend).replace(old, new.replace("TAKEN", taken))
+    bad = config_for(backend).replace(
+        old, new.replace("TAKEN", taken).replace("RECEIVER", daemon.endpoints["otlp http"])
+    )
     try:
         assert message in reload(daemon, bad)["error"]
         assert message in daemon.call(status)["reload_error"]
@@ -131,6 +138,28 @@ def test_a_reload_moves_the_ports_that_have_changed(daemon):
     daemon.send(span())
     assert fetch(daemon.url("/healthz", "admin"))[0] == 200
     reload(daemon, good)
+
+
+def test_https_ports_take_a_renewed_certificate_at_a_reload(tmp_path, backend):
+    def probe(port):
+        context = ssl.create_default_context(cafile=tmp_path / "ca.crt")
+        with contextlib.closing(http.client.HTTPSConnection(daemon.endpoints[port], context=context)) as connection:
+            connection.request("GET", "/healthz")
+            return connection.getresponse().status
+
+    write_certificates(tmp_path)
+    https = f"{{endpoint: '127.0.0.1:0', tls: {{cert_file: {tmp_path}/server.crt, key_file: {tmp_path}/server.key}}}}"
+    config = config_for(backend).replace(ADMIN, f"admin: {https}\n  extensions: [health_check]")
+    config += f"extensions: {{health_check: {https}}}\n"
+    with Daemon(tmp_path, config) as daemon:
+        (tmp_path / "server.crt").write_text("half written")
+        assert "cannot be used" in reload(daemon, config)["error"]
+        assert [probe("admin"), probe("health_check")] == [200, 200]
+        write_certificates(tmp_path)
+        with pytest.raises(ssl.SSLError):
+            probe("admin")
+        reload(daemon, config)
+        assert [probe("admin"), probe("health_check")] == [200, 200]
 
 
 def test_tap_prints_the_redacted_records_that_were_asked_for(daemon):
@@ -194,6 +223,20 @@ def test_a_taken_port_is_one_line(tmp_path, backend, taken):
 
 def test_a_locked_folder_is_one_line(tmp_path, backend, daemon):
     assert "another --data-dir" in only_line(tmp_path, config_for(backend), daemon.data_dir)
+
+
+def test_the_demo_sends_nothing_to_a_sidecar_that_is_running(daemon):
+    before = daemon.call(status)["receivers"]
+    done = spanmill("demo", "--data-dir", daemon.data_dir, check=False)
+    assert (done.returncode, "Another Spanmill is using" in done.stderr) == (1, True)
+    assert daemon.call(status)["receivers"] == before
+
+
+def test_what_the_user_keeps_in_the_data_folder_stays(tmp_path):
+    (own := tmp_path / "data/tmp/notes.txt").parent.mkdir(parents=True)
+    own.write_text("mine")
+    InProcess(tmp_path).close()
+    assert own.read_text() == "mine"
 
 
 def test_a_wrong_password_is_one_line(tmp_path, backend):

@@ -36,7 +36,7 @@ def released(sidecar, *requests):
     for records in requests:
         sidecar.send(*records)
         sidecar.flush()
-        scrape = Scrape(exposition(sidecar))
+        scrape = Scrape(exposition(sidecar.engine, sidecar.series))
     return scrape
 
 
