@@ -13,7 +13,7 @@ from ..pipeline.batch import Batch
 from ..pipeline.table import unknown
 from ..pipeline.traces import assemble
 from ..processors.conversation import Conversations
-from .run_lookup import ANY_TRACES, Views, locate_run
+from .run_lookup import find_run, read_calls
 from .store import Store
 
 Row = dict[str, Any]
@@ -26,7 +26,6 @@ class Run:
     store: Store
     summary: Row
     """Its row of `traces`."""
-    views: Views = ANY_TRACES
 
     @property
     def trace_id(self) -> str:
@@ -51,7 +50,12 @@ class Run:
 
     @cached_property
     def calls(self) -> list[Row]:
-        return self.store.rows(f"SELECT * FROM {self.views.calls} ORDER BY start_time, span_id", ids=[self.trace_id])
+        return read_calls(self.store, [self.trace_id])
+
+    def calls_by_span(self, trace_ids: list[str]) -> dict[str, Row]:
+        """The `calls` of all the traces over which the run is spread, by span id."""
+        calls = self.calls if trace_ids == [self.trace_id] else read_calls(self.store, trace_ids)
+        return {call["span_id"]: call for call in calls}
 
     @cached_property
     def edges(self) -> list[Row]:
@@ -72,10 +76,28 @@ class Run:
 
 def open_run(store: Store, trace_id: str) -> Run:
     """`trace_id` may be the first few digits."""
-    return Run(store, *locate_run(store, trace_id))
+    run = Run(store, find_run(store, trace_id))
+    run.summary |= _totals(run.calls)
+    return run
+
+
+def _totals(calls: list[Row]) -> Row:
+    """What `traces` adds to `trace_heads`. Asking that view would find and correct the same calls a second time."""
+    models = [call for call in calls if call["kind"] == "model"]
+    tokens = ("input_tokens", "output_tokens", "cache_read_tokens")
+    return {
+        "model_calls": len(models),
+        "tool_calls": sum(call["kind"] == "tool" for call in calls),
+        "failed_calls": sum(call["failed"] for call in calls),
+        **{name: sum_of_known(call[name] for call in models) for name in tokens},
+        "cost_usd": sum_of_known(call["cost_usd"] for call in calls),
+        "calls_without_cost": sum(call["kind"] != "tool" and call["cost_usd"] is None for call in calls),
+    }
 
 
 def sum_of_known(amounts: Iterable[float | None]) -> float | None:
-    """None if none is known."""
+    """None if none is known. Counts stay whole numbers, and costs are added without a growing rounding error."""
     known = [amount for amount in amounts if amount is not None and not math.isnan(amount)]
-    return sum(known) if known else None
+    if not known:
+        return None
+    return sum(known) if all(isinstance(amount, int) for amount in known) else math.fsum(known)

@@ -13,7 +13,7 @@ from ..explain.gathering import Gathered, gather
 from ..explain.graph import Graph
 from ..explain.worksheet import Hop, Worksheet
 from ..run import Row, Run
-from ..run_lookup import NoSuchRun, views_of
+from ..run_lookup import NoSuchRun
 from ..trace_document import spans_and_logs
 from .turns import Turn, turns_at, turns_of
 from .waterfall import Step, steps_of_calls, steps_of_spans
@@ -133,9 +133,7 @@ class Inspection:
     @cached_property
     def _calls(self) -> dict[str, Row]:
         """Every span that could be a call. One that is `counted` has its row of `calls`."""
-        spans, store = self._graph.spans, self.run.store
-        found = store.rows(f"SELECT * FROM {views_of(store, self.trace_ids).calls}", ids=self.trace_ids)
-        real = {call["span_id"]: call for call in found}
+        spans, real = self._graph.spans, self.run.calls_by_span(self.trace_ids)
         rows = zip(spans.calls["row"].tolist(), spans.calls["duplicate_of"].tolist(), strict=True)
         return {
             (span_id := spans.hex_id(row)): real.get(span_id, {})

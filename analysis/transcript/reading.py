@@ -11,7 +11,6 @@ from ...processors.causal_edges.spans import Spans
 from ...processors.conversation.loose_json import parsed
 from ..explain.gathering import gather
 from ..run import Row, Run
-from ..run_lookup import views_of
 from .contents import Contents
 from .order import Node, in_order
 from .prompt import Spelling
@@ -48,9 +47,9 @@ def read_transcript(run: Run, ignore: Sequence[str] = ()) -> Transcript:
 
 def _settled_usage(run: Run, batch: Batch) -> dict[str, Row]:
     """By span id, as `calls` has it: a log outside the trace may know more than the span does."""
-    ids = sorted({trace_id.hex() for trace_id in batch.records["trace_id"].tolist()})
-    query = f"SELECT span_id, cost_usd, response_model, {', '.join(_COUNTS)} FROM {views_of(run.store, ids).calls}"
-    return {call["span_id"]: call for call in run.store.rows(query, ids=ids)}
+    calls = run.calls_by_span(sorted({trace_id.hex() for trace_id in batch.records["trace_id"].tolist()}))
+    names = ("cost_usd", "response_model", *_COUNTS)
+    return {span_id: {name: call[name] for name in names} for span_id, call in calls.items()}
 
 
 def _of_spans(batch: Batch, settled: dict[str, Row], spelling: Spelling) -> list[Node]:

@@ -3,7 +3,7 @@
 import pytest
 
 from spanmill.analysis.run import open_run
-from spanmill.analysis.run_lookup import ANY_TRACES
+from spanmill.analysis.run_lookup import views_of
 from spanmill.analysis.runs import list_runs
 from spanmill.analysis.usage import report_usage
 from spanmill.console.control import serving
@@ -12,7 +12,7 @@ from support.sidecar import InProcess, default_config, spanmill
 from support.telemetry import log, span
 
 INSIDE = {"start": 1, "end": 9}
-UNTOUCHED, SAME_ID, SAME_USAGE, WITH_TOTAL, WITH_LOG = 1, 12, 13, 4, 5
+UNTOUCHED, SAME_ID, SAME_USAGE, WITH_TOTAL, WITH_LOG, MIXED = 1, 12, 13, 4, 5, 6
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +28,9 @@ def stored(tmp_path_factory):
             chat((300, 30), trace=3, parent=9),
             agent(tokens=(400, 40), trace=WITH_TOTAL, id=1, end=100),
             span("chat", traced, trace=WITH_LOG),
+            span("chat", {"gen_ai.operation.name": "chat"}, trace=MIXED, id=1),
+            span("embed", {"gen_ai.operation.name": "embeddings", "gen_ai.usage.input_tokens": 7}, trace=MIXED, id=2),
+            span("tool", {"gen_ai.operation.name": "execute_tool", "error.type": "Timeout"}, trace=MIXED, id=3),
         ],
         "second": [
             chat((200, 20), "b", trace=SAME_ID, parent=9, **INSIDE),
@@ -51,8 +54,14 @@ def test_a_run_has_the_rows_of_the_public_views(stored, trace, tokens):
     run = open_run(stored.store, f"{trace:032x}")
     assert [(call["input_tokens"], call["output_tokens"]) for call in run.calls] == tokens
     assert run.calls == stored.rows("SELECT * FROM calls WHERE trace_id = {id:String}", id=run.trace_id)
-    assert [run.summary] == stored.rows("SELECT * FROM traces WHERE trace_id = {id:String}", id=run.trace_id)
-    assert (run.views == ANY_TRACES) == (trace != UNTOUCHED)
+    assert views_of(stored.store, [run.trace_id]).calls.startswith("plain_") == (trace == UNTOUCHED)
+
+
+def test_a_run_has_the_totals_of_the_public_view(stored):
+    runs = stored.rows("SELECT * FROM traces")
+    assert [open_run(stored.store, run["trace_id"]).summary for run in runs] == runs
+    (mixed,) = (run for run in runs if run["trace_id"] == f"{MIXED:032x}")
+    assert [mixed[name] for name in ("model_calls", "tool_calls", "failed_calls", "calls_without_cost")] == [1, 1, 1, 2]
 
 
 def test_so_has_a_list(stored):
@@ -62,11 +71,14 @@ def test_so_has_a_list(stored):
 @pytest.mark.parametrize(("by", "column"), [("model", "coalesce(response_model, request_model)"), ("user", "user_id")])
 def test_usage_has_the_sums_of_the_public_view(stored, by, column):
     groups = stored.ask(report_usage, by)["groups"]
-    sums = stored.rows(f"SELECT {column} AS key, count() AS calls, sum(input_tokens) AS tokens FROM calls GROUP BY key")
+    sums = stored.rows(
+        f"SELECT {column} AS key, count() AS calls, sum(input_tokens) AS tokens "
+        "FROM calls WHERE kind != 'tool' GROUP BY key"
+    )
     assert {group["key"]: (group["calls"], group["input_tokens"]) for group in groups} == {
         row["key"]: (row["calls"], row["tokens"]) for row in sums
     }
-    assert sum(group["input_tokens"] for group in groups) == 100 + 200 + 300 + 390 + 500
+    assert sum(group["input_tokens"] for group in groups) == 100 + 200 + 300 + 390 + 500 + 7
 
 
 @pytest.mark.parametrize("command", [("show", f"{UNTOUCHED:032x}"), ("traces",), ("usage", "--since", "2020-01-01")])

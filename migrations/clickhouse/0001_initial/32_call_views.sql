@@ -154,7 +154,11 @@ WHERE {{ of_the_traces }} AND (
     OR usage_status = 'total'
     OR session_id IN (SELECT session_id FROM stored_logged_calls));
 
+-- A call that is not `is_unusual` can be doubtful only by its `fingerprint`, which is quicker to look up by itself.
 CREATE OR REPLACE VIEW plain_calls_of AS
-{{ every_call }}
+{{ every_call }},
+    fingerprint,
+    (is_root AND likeness != 0) OR usage_status = 'total' OR session_id IN (SELECT session_id FROM stored_logged_calls)
+        AS is_unusual
 FROM stored_calls FINAL
 WHERE counted AND {{ of_the_traces }};

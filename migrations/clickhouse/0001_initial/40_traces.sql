@@ -47,7 +47,7 @@ GROUP BY trace_id
 CREATE OR REPLACE VIEW trace_heads AS
 {{ heads("true") }};
 
-{# Totals are sums over `calls`, so the two always agree. #}
+{# Totals are sums over `calls`, so the two always agree. analysis/run.py makes the same sums for one trace. #}
 {% macro with_totals(traces, calls) -%}
 SELECT *
 FROM ({{ traces }}) AS heads
