@@ -38,9 +38,14 @@ class Run:
         batch = read_records(stored, store.schema["records"], store.payloads(self.trace_id) if len(stored) else {})
         return assemble(batch) if len(batch) else batch
 
+    @property
+    def has_spans(self) -> bool:
+        """Logs that came later, such as feedback, may outlast them."""
+        return bool(self.batch.is_span.any())
+
     @cached_property
     def accounted(self) -> Batch:
-        """The same with `calls`, as trace processors see it."""
+        """`batch` with its `calls`, as trace processors see it."""
         calls = read_table(self._stored("calls"), self.store.schema["calls"], self.batch.texts)[""]
         return assemble(self.batch.deriving(calls=calls.having(trace=unknown(len(calls), "i8"))))
 

@@ -18,12 +18,12 @@ def explain_trace(store: Store, trace_id: str) -> Row:
 def edges_of_run(store: Store, trace_id: str) -> list[Row]:
     """A trace's edges, with those of the other traces of its run and those between them. One may occur twice."""
     run = open_run(store, trace_id)
-    return gather(run).edges if run.batch.is_span.any() else []
+    return gather(run).edges if run.has_spans else []
 
 
 def explain_run(run: Run) -> Worksheet:
     name = run.summary["name"] or ""
-    if run.batch.is_span.any():
+    if run.has_spans:
         gathered = gather(run)
         findings = gathered.findings + changed_versions(run) + bad_scores(run)
         return diagnose(gathered._replace(findings=findings), run.trace_id, name)

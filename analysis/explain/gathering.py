@@ -52,7 +52,7 @@ def _together(runs: list[Run]) -> Gathered:
 
 def causes_in(run: Run) -> dict[str, list[Row]]:
     """A trace's `edges` and `findings`, with those that only show beside other traces."""
-    if not run.batch.is_span.any():
+    if not run.has_spans:
         return {"edges": run.edges, "findings": run.findings}
     runs, own = _related(run), {"trace_id": run.trace_id}
     gathered = _together(runs) if len(runs) > 1 else run
@@ -103,7 +103,7 @@ def _if_stored(run: Run, trace_id: str) -> list[Run]:
         other = open_run(run.store, trace_id)
     except UserError:
         return []
-    return [other] if len(other.batch) else []
+    return [other] if other.has_spans else []
 
 
 def _session_peers(run: Run) -> list[str]:

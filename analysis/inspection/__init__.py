@@ -28,7 +28,7 @@ class Inspection:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.has_spans = bool(run.batch.is_span.any())
+        self.has_spans = run.has_spans
 
     @property
     def span_count(self) -> int:

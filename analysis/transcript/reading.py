@@ -29,7 +29,7 @@ def read_transcript(run: Run, ignore: Sequence[str] = ()) -> Transcript:
     transcript = Transcript(
         run.trace_id, name, summary["start_time"], summary["duration_ms"], bool(summary["has_error"]), spelling, []
     )
-    if len(run.batch):
+    if run.has_spans:
         batch = gather(run).batch
         nodes = _of_spans(batch, _settled_usage(run, batch), spelling)
         transcript.duration_ms = int(batch.traces["end"][0] - batch.traces["start"][0]) / 1e6

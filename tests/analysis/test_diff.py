@@ -15,6 +15,7 @@ from support.agent_runs import agent, fetch, model, root, says
 from support.scripted_runs import LOOKUP, REFUND, SYSTEM, TOOLS, Call, scripted_run, stored
 from support.shared import batches_of
 from support.sidecar import InProcess, default_config
+from support.telemetry import log
 
 POLICY = Call("policy", {"topic": "refunds"}, "Thirty days.")
 STOCK = [Call("stock", {"item": item}, f"{item} left") for item in (1, 2, 3)]
@@ -184,6 +185,15 @@ def test_drift_names_a_longer_system_prompt_although_most_runs_were_sampled_out(
 
         diff = sidecar.ask(diff_runs, ids[1], ids[2])
         assert (statuses(diff), diff.divergence) == ("=====", None) and "sampled out" in diff.notes[0]
+
+
+def test_a_run_whose_spans_expired_before_a_late_log_is_compared_by_its_calls(sidecar):
+    a, b = stored(sidecar, scripted_run(), scripted_run())
+    sidecar.send(log("late", trace=int(a, 16)))
+    sidecar.flush()
+    sidecar.store.clickhouse.command("DELETE FROM stored_records WHERE signal = 'traces'")
+    diff = sidecar.ask(diff_runs, a, b)
+    assert (statuses(diff), diff.divergence) == ("=====", None) and "expired" in diff.notes[0]
 
 
 @pytest.mark.parametrize(
