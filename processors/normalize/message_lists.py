@@ -43,26 +43,40 @@ class _Holder(msgspec.Struct, gc=False):
 
 _Held = list[msgspec.Raw] | _Holder | str | float | bool | None
 _decode = msgspec.json.Decoder(list[msgspec.Raw] | _Holder).decode
+_decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def find_messages(text: memoryview | bytes, depth: int = _DEEPEST_LIST, shift: int = 0) -> bytes:
     """A packed MESSAGE for each object of the list that `text` is, or holds. Starts count from `shift`."""
     if text[0] not in b"[{":
         return b""
-    messages = _objects_in(parse_json(text, _decode), depth)
+    messages = _objects_in(_opened(text), depth)
     if not messages:
         return b""
     shift -= py_buffer(text).address  # A Raw is a view of the text that it was read from.
     return b"".join([_pack(each.address + shift, each.size, xxh3_64_intdigest(each, _SEED)) for each in messages])
 
 
+def _opened(text: memoryview | bytes | msgspec.Raw) -> Any:
+    try:
+        return _decode(text)
+    except msgspec.ValidationError:
+        # A member is a number that no float holds, such as 1e999. The others are then opened one by one.
+        members = parse_json(text, _decode_members) or {}
+        return _Holder(*map(members.get, _Holder.__struct_fields__))
+    except (ValueError, RecursionError):
+        return None
+
+
 def _objects_in(held: Any, depth: int) -> list[Any]:
+    if type(held) is msgspec.Raw:
+        held = _opened(held)
     if type(held) is list:
         items = list(map(py_buffer, held))
         if {item[0] for item in items} == {_OPENING_BRACE}:
             return items
         # LangChain puts the messages of one call into a list of calls.
-        inner = [parse_json(held[0], _decode)] if len(held) == 1 else []
+        inner = held if len(held) == 1 else []
     else:
         inner = filter(None, msgspec.structs.astuple(held)) if type(held) is _Holder else []
     for each in inner if depth else ():

@@ -10,15 +10,14 @@ from typing import Any
 import msgspec
 import re2
 
+from ...pipeline.settings import checked_pattern
 from .responses import read_response, read_usage
 
 PSEUDO_KEYS = ("$name", "$scope", "$resource", "$log", "$body")
 _GRAMMAR = re.compile(r"(\S+)(?: (->|~) (\S.*)| (as) (response|usage))?")
-_QUIET = re2.Options()
-_QUIET.log_errors = False
 
 
-def parse_json(text: bytes | memoryview, decode: Callable[[Any], Any] = msgspec.json.decode) -> Any:
+def parse_json(text: bytes | memoryview | msgspec.Raw, decode: Callable[[Any], Any] = msgspec.json.decode) -> Any:
     """None for what is not JSON, or not of the decoder's type."""
     try:
         return decode(text)
@@ -91,10 +90,7 @@ def _path_reader(path: list[str]) -> Callable[[Document, str], Any]:
 
 
 def _regex_reader(pattern: str) -> Callable[[Document, str], Any]:
-    try:
-        regex = re2.compile(pattern.encode(), _QUIET)
-    except re2.error as error:
-        raise ValueError(f"{pattern} is not an RE2 regular expression") from error
+    regex = re2.compile(checked_pattern(pattern).encode())
     if regex.groups != 1:
         raise ValueError(f"{pattern} needs exactly one (group), around the value")
 

@@ -64,6 +64,8 @@ def test_events_and_log_bodies_are_content():
         ('[{"a": 1},\n {"b": "}"}]', b"[\0,\n \0]"),
         ('{"model": "m", "messages": [[{"a": 1}, {"b": "}"}]]}', b'{"model": "m", "messages": [[\0, \0]]}'),
         ('{"inputs":{"contents":[{"a": 1},{"b": "}"}]}}', b'{"inputs":{"contents":[\0,\0]}}'),
+        ('{"output":1e999,"input":[{"a": 1},{"b": "}"}]}', b'{"output":1e999,"input":[\0,\0]}'),
+        ('{"kwargs":{"input":-1e999,"prompt":[{"a": 1},{"b": "}"}]}}', b'{"kwargs":{"input":-1e999,"prompt":[\0,\0]}}'),
     ],
 )
 def test_a_list_of_messages_becomes_a_frame_and_pieces(text, frame):
@@ -71,7 +73,7 @@ def test_a_list_of_messages_becomes_a_frame_and_pieces(text, frame):
     assert (value.frame, value.pieces) == (frame, [b'{"a": 1}', b'{"b": "}"}'])
 
 
-@pytest.mark.parametrize("text", ['[{"a": 1}, {"cut', '[{"a": 1}, 2]', "[]", "hi", "[" * 5000, '[{"a": 1}]\0'])
+@pytest.mark.parametrize("text", ['[{"a": 1}, {"cut', '[{"a": 1}, 2]', "[]", "[1]", "hi", "[" * 5000, '[{"a": 1}]\0'])
 def test_anything_else_stays_whole(text):
     (value,) = content(chat(more={"gen_ai.input.messages": text}))
     assert (value.frame.decode(), value.pieces) == (text, [])
