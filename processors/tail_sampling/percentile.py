@@ -9,7 +9,7 @@ from ...pipeline.texts import TEXT, Column
 from ...pipeline.traces import is_root
 from .measures import any_record, duration_ms
 from .memory import trim
-from .settings import LatencyPercentile
+from .options import LatencyPercentile
 
 _MOST_AGENTS = 1000
 _ALL_AGENTS = "all"

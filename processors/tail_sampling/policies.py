@@ -20,8 +20,9 @@ from ...pipeline.texts import Column
 from . import measures
 from .budget import Budget
 from .memory import Memory
+from .options import Attribute, Bounds, OttlCondition, Score, Share, TraceState
 from .percentile import is_slow
-from .settings import Attribute, Bounds, Composite, OttlCondition, Policy, Score, Share, TraceState
+from .settings import Composite, Policy
 
 _SAMPLED = 1
 

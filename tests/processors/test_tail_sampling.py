@@ -7,12 +7,13 @@ import ruamel.yaml
 from spanmill.pipeline.components import Context
 from spanmill.pipeline.sampling import NEVER, threshold_of
 from spanmill.pipeline.traces import Earlier
-from spanmill.processors.accounting import Accounting
-from spanmill.processors.normalize import Normalize
 from spanmill.processors.tail_sampling import TailSampling
 from support.configs import processor
+from support.genai import chat, new_accounting, new_normalize, tool
 from support.sidecar import InProcess, default_config
 from support.telemetry import batch_of, span, through
+
+BEFORE = [new_normalize(), new_accounting()]
 
 
 @pytest.fixture
@@ -24,10 +25,8 @@ def sampler(tmp_path):
     return build
 
 
-@pytest.fixture
-def judge(tmp_path):
-    before = [cls(cls.Config(), Context("id", tmp_path)) for cls in (Normalize, Accounting)]
-    return lambda sampler, *spans, **origin: through([*before, sampler], batch_of(*spans, **origin))
+def judge(sampler, *spans):
+    return through([*BEFORE, sampler], batch_of(*spans))
 
 
 def kept(batch):
@@ -38,19 +37,8 @@ def states(batch):
     return batch.texts.strings_of(batch.records["trace_state"])
 
 
-def chat(trace, tokens):
-    facts = {
-        "operation.name": "chat",
-        "request.model": "gpt-4o",
-        "usage.input_tokens": tokens,
-        "usage.output_tokens": 0,
-    }
-    return span("chat", {f"gen_ai.{key}": value for key, value in facts.items()}, trace=trace)
-
-
-def tool(trace, arguments, start):
-    facts = {"operation.name": "execute_tool", "tool.name": "search", "tool.call.arguments": arguments}
-    return span("tool", {f"gen_ai.{key}": value for key, value in facts.items()}, trace=trace, start=start)
+def search(trace, arguments, start):
+    return tool(more={"gen_ai.tool.call.arguments": arguments}, trace=trace, start=start)
 
 
 def random_traces(count, seed=1, **more):
@@ -62,10 +50,10 @@ EVALUATION = ("gen_ai.evaluation.result", {"gen_ai.evaluation.name": "helpful", 
 SPANS = [
     span(trace=1, error="broke"),
     span(trace=2, end=5000),
-    chat(3, 1_000_000),
-    chat(4, 10),
-    *(tool(5, '{"q": "same"}', start) for start in (0, 20, 40)),
-    *(tool(6, f'{{"q": {start}}}', start) for start in (0, 20, 40)),
+    chat((1_000_000, 0), trace=3),
+    chat((10, 0), trace=4),
+    *(search(5, '{"q": "same"}', start) for start in (0, 20, 40)),
+    *(search(6, f'{{"q": {start}}}', start) for start in (0, 20, 40)),
     span(attributes={"tier": "gold", "retries": 3, "beta": True}, trace=7, trace_state="vendor=a,b=c"),
     span(trace=8, events=[EVALUATION]),
 ]
@@ -103,7 +91,7 @@ SLOW = "{type: latency, latency: {threshold_ms: 5000}}"
         ("{type: error}, {type: rate_limiting, rate_limiting: {spans_per_second: 1}}", {1, 2, 3}),
     ],
 )
-def test_each_policy_keeps_what_it_names(sampler, judge, policy, expected):
+def test_each_policy_keeps_what_it_names(sampler, policy, expected):
     assert kept(judge(sampler(policy), *SPANS)).keys() == expected
 
 
@@ -116,7 +104,7 @@ def test_thresholds_are_those_of_the_specification(share, th):
     assert threshold_of(share) == pytest.approx(int(th.ljust(14, "0"), 16), abs=NEVER * 1e-7)
 
 
-def test_a_share_keeps_by_the_last_seven_bytes_or_by_rv(sampler, judge):
+def test_a_share_keeps_by_the_last_seven_bytes_or_by_rv(sampler):
     spans = [
         span(trace=0xFF << 56 | 0xC0000000000000),
         span(trace=0xFF << 56 | 0xBFFFFFFFFFFFFF),
@@ -131,13 +119,13 @@ def test_a_share_keeps_by_the_last_seven_bytes_or_by_rv(sampler, judge):
     assert kept(batch)[0xFFFFFFFFFFFFFF] == "error"
 
 
-def test_a_share_beside_a_head_share_is_of_the_rest(sampler, judge):
+def test_a_share_beside_a_head_share_is_of_the_rest(sampler):
     reasons = list(kept(judge(sampler(f"{share(10, 'head')}, {share(10)}"), *random_traces(10_000))).values())
     assert reasons.count("head") == pytest.approx(1000, rel=0.1)
     assert reasons.count("probabilistic") == pytest.approx(900, rel=0.1)
 
 
-def test_slow_is_relative_to_the_agent_and_survives_a_restart(sampler, judge):
+def test_slow_is_relative_to_the_agent_and_survives_a_restart(sampler):
     def runs(name, durations, first_trace):
         return [span(name, trace=first_trace + n, end=ms) for n, ms in enumerate(durations)]
 
@@ -152,19 +140,19 @@ def test_slow_is_relative_to_the_agent_and_survives_a_restart(sampler, judge):
     assert kept(judge(warm, *spans)).keys() == {2, 12, 22}
 
 
-def test_the_rate_limit_never_costs_an_error(sampler, judge):
+def test_the_rate_limit_never_costs_an_error(sampler):
     spans = random_traces(50) + random_traces(50, seed=2, error="broke")
     traces = judge(sampler("{type: always_sample}", max_traces_per_second=2), *spans).traces
     assert traces["kept"][traces["has_error"]].all()
     assert traces["kept"][~traces["has_error"]].sum() == 4
 
 
-def test_a_dry_run_keeps_all_and_says_what_it_would_drop(sampler, judge):
+def test_a_dry_run_keeps_all_and_says_what_it_would_drop(sampler):
     batch = judge(sampler("{type: error}", dry_run=True), *SPANS[:2])
     assert kept(batch) == {1: "error", 2: "dry run, would drop: no policy matched"}
 
 
-def test_shares_are_of_whole_sessions(sampler, judge):
+def test_shares_are_of_whole_sessions(sampler):
     spans = [each for n in range(200) for each in random_traces(3, seed=n, attributes={"session.id": f"s{n}"})]
     sessions = judge(sampler(share(30), keep_sessions=True), *spans).traces["kept"].reshape(-1, 3)
     assert (sessions.all(1) == sessions.any(1)).all()
@@ -200,7 +188,7 @@ def test_an_error_keeps_the_earlier_and_later_traces_that_belong_with_it(tmp_pat
 
 
 @pytest.mark.parametrize("key", ["gen_ai.input.messages", "llm.input_messages.0.message.content"])
-def test_an_attribute_policy_sees_content_as_it_was_sent(sampler, judge, key):
+def test_an_attribute_policy_sees_content_as_it_was_sent(sampler, key):
     def asking(trace, word):
         folded = {"openinference.span.kind": "LLM", "llm.input_messages.0.message.content": word}
         return span("call", folded | {"gen_ai.input.messages": f'[{{"content": "{word}"}}]'}, trace=trace)
