@@ -1,7 +1,6 @@
 """The `app.agent.*` fields that the rules read. A value of the wrong type counts as absent."""
 
 from collections import defaultdict
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,14 +97,3 @@ class Declared:
 
     def on(self, row: int, item: int = OWN) -> Statement:
         return self._by_place.get((row, item)) or Statement(row, item, {})
-
-
-def nanoseconds(time: Any) -> float | None:
-    """Of an ISO 8601 time, or of a count since 1970 in any unit from seconds to nanoseconds."""
-    if type(time) in (int, float):
-        return next((time * scale for scale in (1, 10**3, 10**6) if time * scale >= 10**17), time * 10**9)
-    try:
-        moment = datetime.fromisoformat(time)
-    except (TypeError, ValueError):
-        return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 10**9

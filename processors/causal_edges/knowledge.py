@@ -3,10 +3,11 @@
 from collections import defaultdict
 from typing import Any
 
+from ...pipeline.timestamps import nanoseconds
 from ...pipeline.vocabulary import Kind, Slot
 from ..conversation.loose_json import as_text, first_of
 from ..conversation.passages import find_passages
-from .declared import Statement, nanoseconds
+from .declared import Statement
 from .inquiry import Inquiry
 from .ledger import Edge, Evidence, Finding, Severity
 
@@ -79,7 +80,7 @@ def _follow_declared_injections(inquiry: Inquiry, injected: set[int]) -> None:
 
 def _check_memory(inquiry: Inquiry, row: int, memory_id: str, expires_at: Any, owner: str) -> None:
     spans = inquiry.spans
-    if (expiry := nanoseconds(expires_at)) is not None and expiry < spans.start[row]:
+    if (expiry := nanoseconds(expires_at)) is not None and expiry < spans.start.item(row):
         detail = "its expiry lies before the recall"
         inquiry.ledger.finding(row, Finding.memory_expired, Severity.error, memory_id, detail)
     user = next(filter(None, (spans.text("user_id", near) for near in (row, *spans.ancestors(row)))), "")

@@ -3,15 +3,14 @@
 import json
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 import msgspec
 from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from ...pipeline.errors import BadRequest
+from ...pipeline.timestamps import nanoseconds
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LATEST = 2**63 - 1
 _DEEPEST = 20
 _CONTEXT_ATTRIBUTES = {"user_id": "user.id", "session_id": "session.id", "task_id": "app.agent.task_id"}
@@ -57,7 +56,9 @@ def parse(line: bytes) -> Envelope:
     record = _record(line)
     context, event = dict(record.context), record.event or {}
     digest = xxh3_64_hexdigest(line.strip())
-    time = _nanoseconds(context.pop("timestamp", None))
+    time = nanoseconds(context.pop("timestamp", None))
+    if time is None or not 0 < time <= _LATEST:
+        raise BadLine("context.timestamp is missing, or neither ISO 8601 nor Unix time")
     trace_id = _take_id(context, "trace_id", 32)
     if not trace_id:
         raise BadLine("context.trace_id is missing")
@@ -114,18 +115,3 @@ def _take_id(context: dict[str, Any], key: str, digits: int) -> str:
         return xxh3_128_hexdigest(given.encode(errors="replace"))[:digits]
     context.pop(key, None)
     return plain if plain.strip("0") else ""
-
-
-def _nanoseconds(timestamp: Any) -> int:
-    """From ISO 8601, in UTC unless it says otherwise, or from Unix time in s, ms, µs or ns."""
-    try:
-        if isinstance(timestamp, str):
-            moment = datetime.fromisoformat(timestamp)
-            time = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1) * 1000
-        else:
-            time = round(timestamp * next((unit for unit in (10**9, 10**6, 10**3) if timestamp < _LATEST / unit), 1))
-        if 0 < time <= _LATEST:
-            return time
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise BadLine("context.timestamp is missing, or neither ISO 8601 nor Unix time")
