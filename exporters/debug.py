@@ -51,7 +51,8 @@ class DebugExporter:
             sys.stderr.writelines(f"{line}\n" for line in describe_records(fresh, verbosity == "detailed"))
 
     def _is_sampled(self) -> bool:
-        second = int(monotonic())
-        self._second, self._batches_in_it = second, 1 + self._batches_in_it * (second == self._second)
+        if (second := int(monotonic())) != self._second:
+            self._second, self._batches_in_it = second, 0
+        self._batches_in_it += 1
         beyond, step = self._batches_in_it - self._config.sampling_initial, self._config.sampling_thereafter
         return beyond <= 0 or (step > 0 and beyond % step == 0)

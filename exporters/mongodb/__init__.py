@@ -55,7 +55,7 @@ class MongoExporter:
 
     def export(self, batch: Batch) -> None:
         if self._gate and not is_indexed(self._database):
-            self._gate = None
+            self._gate = None  # The collection was dropped, so it is prepared again.
         self._gate = self._gate or self._prepare()
         self._gate.let_through(batch, self._write)
 

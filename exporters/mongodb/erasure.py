@@ -51,7 +51,10 @@ class MongoErasure:
 
 
 def _filters(doomed: Doomed) -> Iterator[dict[str, Any]]:
-    ids = {"trace_id": [each.hex() for each in doomed.traces], "digest": [f"{each:016x}" for each in doomed.payloads]}
-    for field, values in ids.items():
-        for at in range(0, len(values), _IDS_A_FILTER):
-            yield {"trace_id": ""} | {field: {"$in": values[at : at + _IDS_A_FILTER]}}
+    """The doomed traces' payloads, and the doomed ones outside any trace."""
+    yield from ({"trace_id": some} for some in _any_of([each.hex() for each in doomed.traces]))
+    yield from ({"trace_id": "", "digest": some} for some in _any_of([f"{each:016x}" for each in doomed.payloads]))
+
+
+def _any_of(ids: list[str]) -> Iterator[dict[str, list[str]]]:
+    return ({"$in": ids[at : at + _IDS_A_FILTER]} for at in range(0, len(ids), _IDS_A_FILTER))

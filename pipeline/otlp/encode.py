@@ -16,11 +16,10 @@ from ..table import Table, examples, factorize, mix, offsets_of, run_starts
 from ..texts import Column
 from ..values import ValueType, from_json
 from . import metrics
-from .from_json import TOP_LEVEL_KEYS
+from .from_json import INNER_KEYS, TOP_LEVEL_KEYS
 from .schema import KEY_VALUE, REQUESTS, writable_message
 
 Document = dict[str, Any]
-_LISTS = {Signal.traces: ("scopeSpans", "spans"), Signal.logs: ("scopeLogs", "logRecords")}
 
 
 def fresh_requests(batch: Batch, size: int) -> Iterator[tuple[Signal, Batch]]:
@@ -77,7 +76,7 @@ class _Encoder:
         lists = [grouped.setdefault(resource, {}).setdefault(scope, []) for resource, scope in pairs]
         for place, document in zip(places.tolist(), documents, strict=True):
             lists[place].append(document)
-        scopes_key, records_key = _LISTS[signal]
+        scopes_key, records_key = INNER_KEYS[signal]
         return {
             TOP_LEVEL_KEYS[signal]: [
                 self.origin("resource", resource)
@@ -117,6 +116,7 @@ class _Encoder:
         return self.with_blanks(documents, "body")
 
     def with_blanks(self, documents: list[Document], field: str) -> list[Document]:
+        """A status or body that was sent empty goes out empty, not absent."""
         for record in np.flatnonzero(self.batch.records.get("has_field", bool)).tolist():
             documents[record].setdefault(field, {})
         return documents

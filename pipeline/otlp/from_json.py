@@ -19,6 +19,7 @@ from . import metrics
 from .schema import REQUESTS, json_named_message
 
 TOP_LEVEL_KEYS = {Signal.traces: "resourceSpans", Signal.logs: "resourceLogs", Signal.metrics: "resourceMetrics"}
+INNER_KEYS = {Signal.traces: ("scopeSpans", "spans"), Signal.logs: ("scopeLogs", "logRecords")}
 _ESCAPE = re.compile(
     rb"(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\[^u])|\\u[dD][89a-fA-F][0-9a-fA-F]{2}"
 )
@@ -134,9 +135,9 @@ class Envelope(msgspec.Struct):
 
 
 _ENVELOPE = msgspec.json.Decoder(Envelope, strict=False)
-_LAYOUT = {
-    Signal.traces: ("scopeSpans", "spans", msgspec.json.Decoder(Span, strict=False)),
-    Signal.logs: ("scopeLogs", "logRecords", msgspec.json.Decoder(LogRecord, strict=False)),
+_RECORD_DECODERS = {
+    Signal.traces: msgspec.json.Decoder(Span, strict=False),
+    Signal.logs: msgspec.json.Decoder(LogRecord, strict=False),
 }
 _UNFIT = (ValueError, TypeError, RecursionError)
 
@@ -156,7 +157,7 @@ def to_protobuf(signal: Signal, body: bytes, counters: Counters | None = None) -
 
 def _rebuilt(signal: Signal, groups: list[ResourceGroup]) -> tuple[bytes, int]:
     request, malformed = json_named_message(REQUESTS[signal])(), 0
-    scopes_key, records_key, record_decoder = _LAYOUT[signal]
+    (scopes_key, records_key), record_decoder = INNER_KEYS[signal], _RECORD_DECODERS[signal]
     for group in groups:
         resource = getattr(request, TOP_LEVEL_KEYS[signal]).add(resource=group.resource, schemaUrl=group.schemaUrl)
         for scoped in getattr(group, scopes_key) or ():

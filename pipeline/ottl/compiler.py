@@ -165,6 +165,7 @@ class _Compiler:
         return self._within(owner, getter)
 
     def _within(self, owner: str, getter: Getter) -> Getter:
-        if self._context == "spanevent" != owner:
+        """An event has the values of its span, scope and resource."""
+        if self._context == "spanevent" and owner != "spanevent":
             return lambda batch: getter(batch).take(batch.events["record"])
         return getter

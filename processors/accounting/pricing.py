@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from ...pipeline.settings import Settings
-from ...pipeline.table import Table, factorize, mix
+from ...pipeline.table import Table, examples, factorize, mix
 from ...pipeline.texts import Column, Texts
 from ...pipeline.vocabulary import Kind
 from .price_list import UNPRICED, Breaks, Rates, breaks_of, find_model, listed_rates
@@ -130,8 +130,7 @@ class Prices:
         """An array for each field of `Rates`, with each call's rate in it."""
         names = [calls[name] for name in ("provider", "response_model", "request_model")]
         distinct, group = factorize(mix(*names))
-        example = np.zeros(len(distinct), np.int64)
-        example[group] = np.arange(len(calls))
+        example = examples(group, len(distinct))
 
         tables = [np.array([UNPRICED])]
         rows = np.zeros(len(calls), np.int64)

@@ -1,5 +1,7 @@
 """Questions about the span trees of a batch, answered for all rows at once."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...pipeline.batch import Batch
@@ -7,7 +9,7 @@ from ...pipeline.texts import Column
 from ...pipeline.traces import depths, parents
 from ...pipeline.vocabulary import Kind, Slot
 
-CLIENT, PRODUCER = 3, 4
+SERVER, CLIENT, PRODUCER = 2, 3, 4
 """Values of `span_kind`."""
 
 
@@ -21,9 +23,7 @@ class Tree:
         self.kind = batch.records.get("kind", np.uint8)
 
     def is_a(self, *kinds: Kind) -> Column:
-        wanted = np.zeros(256, bool)
-        wanted[list(kinds)] = True
-        return wanted.take(self.kind)
+        return is_any_of(self.kind, kinds)
 
     def holds(self, *slots: Slot) -> Column:
         """A mask of the records with content in one of these slots."""
@@ -48,6 +48,12 @@ class Tree:
         rows = np.flatnonzero(ids)
         chosen = best(self._batch.records["trace"][rows], -self.depth[rows], len(self._batch.traces))
         return np.append(ids[rows], ids.dtype.type(0))[chosen]
+
+
+def is_any_of(kind: Column, kinds: Sequence[Kind]) -> Column:
+    wanted = np.zeros(256, bool)
+    wanted[list(kinds)] = True
+    return wanted.take(kind)
 
 
 def nearest_above(parent: Column, mask: Column) -> Column:

@@ -45,7 +45,7 @@ class Attributes:
         for action in actions:
             edited = edit(edited, action, selected)
         if "dialect" not in batch.records:
-            return _in_order(edited)
+            return _deduplicated(edited)
         touched = np.logical_or.reduce([rows for action in actions for rows in touched_rows(batch, action)])
         return follow_edit(edited, batch.attributes.take(touched), lambda key: any(a.touches(key) for a in actions))
 
@@ -72,7 +72,7 @@ class Resource:
         resource = np.where(own, batch.texts.map(before["resource"], self._edited, TEXT), before["resource"])
         edited = with_columns(batch, resource=resource, service=batch.texts.map(resource, _service_of, TEXT))
         if "dialect" not in batch.records:
-            return _in_order(edited)
+            return _deduplicated(edited)
         return follow_edit(edited, resource_rows(batch), lambda _: False)
 
     def _edited(self, text: str) -> bytes:
@@ -83,7 +83,7 @@ class Resource:
         return msgspec.json.encode(resource | {"attributes": to_json(attributes)})
 
 
-def _in_order(batch: Batch) -> Batch:
+def _deduplicated(batch: Batch) -> Batch:
     """Trace processors count on equal texts having equal ids."""
     return batch.deduplicate() if is_spooled(batch) else batch
 

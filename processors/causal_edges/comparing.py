@@ -5,7 +5,7 @@ from typing import Any
 from ..conversation.loose_json import as_text, parsed
 from .steps import Step
 
-HANDOFF_PREFIXES = ("transfer_to_", "handoff")
+_HANDOFF_AS_OFFERED, _HANDOFF_AS_RUN = HANDOFF_PREFIXES = ("transfer_to_", "handoff")
 """How the tool that passes control on is named for the model, and on its span."""
 
 _NAME_SEPARATORS = ("_", ".", "-", ":", "/")
@@ -18,7 +18,7 @@ def same_tool(requested: str, ran: str) -> bool:
     """An MCP server's tools are often offered to the model under a prefix. A handoff has a name of its own."""
     if requested == ran:
         return True
-    if requested.startswith(HANDOFF_PREFIXES[0]) and ran.startswith(HANDOFF_PREFIXES[1]):
+    if requested.startswith(_HANDOFF_AS_OFFERED) and ran.startswith(_HANDOFF_AS_RUN):
         return True
     longer, shorter = (requested, ran) if len(requested) > len(ran) else (ran, requested)
     return bool(shorter) and longer.endswith(shorter) and longer.removesuffix(shorter).endswith(_NAME_SEPARATORS)

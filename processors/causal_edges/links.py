@@ -6,6 +6,7 @@ import numpy as np
 
 from ...pipeline.batch import NO_TRACE
 from ...pipeline.table import offsets_of
+from ..accounting.tree import SERVER
 from ..conversation.calls import span_rows
 from .declared import FORWARDED_EDGE
 from .inquiry import Inquiry
@@ -13,7 +14,6 @@ from .ledger import Edge, Elsewhere, Evidence
 
 RESUME_KEYS = ("resume.id", "resume.previous_trace_id", "resume.source_checkpoint_id")
 
-_SERVER = 2
 _TRACE_ID = re.compile("(?!0{32})[0-9a-fA-F]{32}")
 
 
@@ -67,7 +67,7 @@ def join_mcp_ends(inquiry: Inquiry) -> None:
     rows = np.flatnonzero((method != 0) & spans.kept)
     if len(rows):
         above = spans.parent[rows]
-        served = (above >= 0) & (method[above] != 0) & (spans.batch.records["span_kind"][rows] == _SERVER)
+        served = (above >= 0) & (method[above] != 0) & (spans.batch.records["span_kind"][rows] == SERVER)
         for client, server in zip(above[served].tolist(), rows[served].tolist(), strict=True):
             inquiry.ledger.edge(client, server, Edge.mcp_call, Evidence.observed, "trace context")
     for key, forwards in (("mcp.server_span_id", True), ("mcp.client_span_id", False)):

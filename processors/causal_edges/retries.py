@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ...pipeline.vocabulary import Kind, Slot
+from ..accounting.tree import CLIENT
 from ..conversation.loose_json import as_text
 from .comparing import same_arguments
 from .inquiry import Inquiry
 from .ledger import Edge, Evidence, Finding, Severity
 
 _LOOKED_AHEAD = 32
-_CLIENT = 3
 _RETRIED_KINDS = (Kind.embedding, Kind.retrieval, Kind.rerank, Kind.memory)
 _COMPARED_CHARACTERS, _SIMILAR = 200, 0.7
 
@@ -31,7 +31,7 @@ def join_attempts(inquiry: Inquiry) -> None:
             _retry_tool(inquiry, row)
         elif kind == Kind.model:
             _retry_model(inquiry, row)
-        elif kind in _RETRIED_KINDS or spans.batch.records["span_kind"][row] == _CLIENT:
+        elif kind in _RETRIED_KINDS or spans.batch.records["span_kind"][row] == CLIENT:
             names, parents = spans.column("name"), spans.batch.records["parent_span_id"]
             sibling = next((r for r in spans.after(row, real, _LOOKED_AHEAD) if parents[r] == parents[row]), None)
             if sibling is not None and names[sibling] == names[row]:

@@ -11,6 +11,7 @@ from ...pipeline.table import Table, offsets_of
 from ...pipeline.texts import TEXT, Column
 from ...pipeline.traces import failed, has_believable_times, parents
 from ...pipeline.vocabulary import Kind
+from ..accounting.tree import is_any_of
 from ..conversation import Conversations
 from ..conversation.calls import originals, span_rows
 
@@ -61,9 +62,7 @@ class Spans:
 
     def of_kind(self, *kinds: Kind) -> Column:
         """The rows of the real spans of these kinds."""
-        wanted = np.zeros(256, bool)
-        wanted[list(kinds)] = True
-        return np.flatnonzero(self.real & wanted.take(self.kind))
+        return np.flatnonzero(self.real & is_any_of(self.kind, kinds))
 
     def column(self, name: str) -> Column:
         """A text column that `normalize` may have added, completed by what a call's copies and logs know."""

@@ -11,7 +11,8 @@ from .declared import Statement
 from .inquiry import Inquiry
 from .ledger import Edge, Evidence, Finding, Severity
 
-_GRANTED = ("approved", "modified_and_approved")
+_MODIFIED = "modified_and_approved"
+_GRANTED = ("approved", _MODIFIED)
 _REFUSED = ("rejected", "expired", "cancelled")
 _LOOKED_AHEAD = 64
 
@@ -96,7 +97,7 @@ def _went_ahead(inquiry: Inquiry, approval: int, tool: int) -> bool:
 
 def _modifies(approval: Statement) -> bool:
     before, after = (approval.text(f"approval.{which}_arguments_hash") for which in ("original", "approved"))
-    said = approval.flag("approval.arguments_modified") or approval.text("approval.decision") == _GRANTED[1]
+    said = approval.flag("approval.arguments_modified") or approval.text("approval.decision") == _MODIFIED
     return said or bool(before and after and before != after)
 
 

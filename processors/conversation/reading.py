@@ -12,7 +12,8 @@ from .message import Message, Part, Role, ToolDefinition
 from .shapes import messages_in
 from .tool_values import definitions_in
 
-_BARE_FRAME = re.compile(rb'\[\0(, ?\0)*\]|\{"\d+":\0(,"\d+":\0)*\}')
+_ONLY_HOLES = re.compile(rb'\[\0(, ?\0)*\]|\{"\d+":\0(,"\d+":\0)*\}')
+"""The commonest frames. They say nothing, so they need not be parsed."""
 _FIRST_CALL = "message.tool_calls.0.tool_call."
 _M = ord("m")
 
@@ -57,11 +58,11 @@ _decode_flattened = msgspec.json.Decoder(_Flattened).decode
 
 
 def read_messages(text: bytes, role: Role) -> tuple[Message, ...]:
-    return () if _BARE_FRAME.fullmatch(text) else tuple(read(text, lambda value: messages_in(value, role), ()))
+    return () if _ONLY_HOLES.fullmatch(text) else tuple(read(text, lambda value: messages_in(value, role), ()))
 
 
 def read_definitions(text: bytes) -> list[ToolDefinition]:
-    return [] if _BARE_FRAME.fullmatch(text) else read(text, definitions_in, [])
+    return [] if _ONLY_HOLES.fullmatch(text) else read(text, definitions_in, [])
 
 
 def read(text: bytes, reader: Callable[[Any], Any], if_too_deep: Any) -> Any:

@@ -15,6 +15,7 @@ from .phones import Phones
 # About seven digits or more, but no part of a hex id and no decimal places: one embedding has thousands of those.
 # Nor the `2026-03-` of a timestamp, which would be most hits in JSON.
 # A match runs on to the first character that is no digit or separator, so that a number is one hit and not several.
+# Below, `_` stands for a digit or separator, and `~` for any other character.
 _AFTER_FIRST_DIGIT = rb"_{5,}[0-9](?:[^0-9a-wyz ()/-]|-?[ ()/]_*~|--_*~|-~)|(?:_{6,}|_{3}[0-9 ()/]_)[0-9]-_*~"
 GATE = rb"(?:[^0-9a-z.]|[a-z.]\.)[0-9](?:%s)" % (
     _AFTER_FIRST_DIGIT.replace(b"_", rb"[0-9 ()/-]").replace(b"~", rb"[^0-9 ()/-]")

@@ -55,7 +55,7 @@ class PiiHash:
             return self._summarize(redacted) if self._digest_content else redacted
         except Exception as error:
             fault = type(error).__name__
-        raise RedactionFailed(f"redaction failed ({fault})")
+        raise RedactionFailed(f"redaction failed ({fault})")  # Out here, it does not carry the error as its context.
 
     def _redact(self, batch: Batch) -> Batch:
         texts = batch.texts
