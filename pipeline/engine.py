@@ -1,7 +1,6 @@
-"""Wires a config's components together, runs them, and swaps them for another config's."""
+"""Runs a config's pipelines, and swaps them for another config's."""
 
 import threading
-from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import partial
@@ -12,13 +11,15 @@ import structlog
 
 from .batch import Signal
 from .components import Receipt, Request, Submit
-from .config.load import Config, Role, type_of
+from .config.declared import Role, type_of
+from .config.load import Config
 from .counters import Counters
 from .errors import BadRequest, Busy, UserError
-from .intake import Intake, Route
-from .lane import Lane, ReleaseObserver, spool_folder
+from .intake import Intake
+from .lane import Lane, ReleaseObserver
 from .parts import Parts
 from .stage import Stage
+from .wiring import lane_members, open_lanes
 
 log = structlog.get_logger()
 
@@ -43,6 +44,7 @@ class Engine:
         self._admitting = threading.RLock()
         """Requests wait for this while the pipelines are swapped."""
         self._keeping_lanes = threading.Lock()
+        """A reload and a flush wait for each other."""
         parts = Parts(config, data_dir, self.counters)
         try:
             self._run(parts)
@@ -170,7 +172,7 @@ class Engine:
 
     def _swap(self, old: Parts, new: Parts) -> None:
         self.intake.stop()  # It first serves the requests that are waiting.
-        staying = _lane_members(new.config)
+        staying = lane_members(new.config)
         for id, lane in self.lanes.items():
             exporters = {name for each in staying.get(id, ()) for name in new.config.service.pipelines[each].exporters}
             if any(delivery.exporter.id not in exporters for delivery in lane.deliveries):
@@ -187,68 +189,10 @@ class Engine:
             raise
 
     def _run(self, parts: Parts) -> None:
-        lanes: dict[str, Lane] = {}
-        routes: dict[tuple[str, Signal], list[Route]] = defaultdict(list)
-        try:
-            for id, members in _lane_members(parts.config).items():
-                lanes[id] = self._open_lane(id, members, parts, routes)
-        except BaseException:
-            for lane in lanes.values():
-                lane.stop(0)
-            raise
+        lanes, routes = open_lanes(parts, self.data_dir, self.counters)
         for id, lane in lanes.items():
             lane.observers.extend(self._observers)
             lane.start(counted=id in self.lanes)
         watching, self.intake = self.intake.observers, Intake(self.counters)
         self._parts, self.lanes, self._routes, self.intake.observers = parts, lanes, routes, watching
-        self._warn_of_abandoned_spools()
         self.intake.start()
-
-    def _open_lane(
-        self, lane_id: str, members: list[str], parts: Parts, routes: dict[tuple[str, Signal], list[Route]]
-    ) -> Lane:
-        service = parts.config.service
-        before: dict[str, list[Stage]] = {}
-        after: list[Stage] = []
-        exporters: dict[Stage, frozenset[Signal]] = defaultdict(frozenset)
-        for id in members:
-            stages = [parts.stages["processors"][name] for name in service.pipelines[id].processors]
-            cut = next((n for n, stage in enumerate(stages) if stage.takes_traces), len(stages))
-            before[id], after = stages[:cut], after + stages[cut:]
-            for name in service.pipelines[id].exporters:
-                exporters[parts.stages["exporters"][name]] |= {Signal[type_of(id)]}
-        spool = service.spool
-        if not after and "idle_wait" not in spool.model_fields_set:
-            # No processor needs whole traces, so spans are not kept waiting for a root that may go elsewhere.
-            spool = spool.model_copy(update={"idle_wait": spool.root_wait})
-        lane = Lane(lane_id, after, exporters, self.data_dir, spool, self.counters, parts.shared["safeguards"])
-        for id in members:
-            for receiver in service.pipelines[id].receivers:
-                routes[receiver, Signal[type_of(id)]].append(Route(before[id], lane))
-        return lane
-
-    def _warn_of_abandoned_spools(self) -> None:
-        in_use = {spool_folder(self.data_dir, id) for id in self.lanes}
-        for folder in set(self.data_dir.glob("spool/*")) - in_use:
-            if any(folder.glob("*/*")):
-                log.warning("this config has no pipeline for a spool, which may hold data", folder=str(folder))
-
-
-def _lane_members(config: Config) -> dict[str, list[str]]:
-    """A logs pipeline joins a traces pipeline that shares its receiver, the one of the same name if it can."""
-    pipelines = config.service.pipelines
-    lanes = {id: [id] for id in pipelines if type_of(id) != "logs"}
-    for id in sorted(pipelines.keys() - lanes.keys(), key=lambda id: (_as_traces(id) not in pipelines, id)):
-        hosts = [
-            host
-            for host, members in lanes.items()
-            if type_of(host) == "traces" and len(members) == 1
-            if set(pipelines[host].receivers) & set(pipelines[id].receivers)
-        ]
-        host = _as_traces(id) if _as_traces(id) in hosts else next(iter(hosts), id)
-        lanes.setdefault(host, []).append(id)
-    return lanes
-
-
-def _as_traces(logs_id: str) -> str:
-    return "traces" + logs_id.removeprefix("logs")

@@ -7,7 +7,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from .components import Context, Submit
-from .config.load import ROLES, Config, Role, type_of
+from .config.declared import ROLES, Role, type_of
+from .config.load import Config
 from .counters import Counters
 from .privacy.safeguards import Safeguards
 from .stage import Stage
