@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..pipeline.batch import Batch
-from ..pipeline.config.load import type_of
+from ..pipeline.config.declared import type_of
 from ..pipeline.context_sources import CONTEXT_SOURCES
 from ..pipeline.lane import Lane
 from ..pipeline.table import Table, factorize, find, mix, run_starts

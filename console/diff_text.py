@@ -9,7 +9,7 @@ from ..analysis.diff.drift import Drift, Group
 from ..analysis.diff.report import AlignedStep, RunDiff, Side
 from ..analysis.diff.totals import Budget, Change
 from ..analysis.transcript.differences import Difference
-from .output import UNKNOWN, count, duration, money, one_line, print_notes, print_table, say, when
+from .output import UNKNOWN, count, duration, money, one_line, percent, print_notes, print_table, say, when
 
 Format = Callable[[float | None], str]
 
@@ -29,7 +29,7 @@ def _mean(number: float | None) -> str:
 
 
 def _percent(share: float | None) -> str:
-    return UNKNOWN if share is None else f"{share:.1%}"
+    return percent(share, digits=1)
 
 
 _RUN_TOTALS: dict[str, tuple[str, Format]] = {

@@ -43,6 +43,10 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]], n
     console().print(table)
 
 
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
 def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
@@ -56,6 +60,10 @@ def count(number: float | None) -> str:
     return UNKNOWN if number is None else f"{number:,.0f}"
 
 
+def percent(share: float | None, digits: int = 0) -> str:
+    return UNKNOWN if share is None else f"{share:.{digits}%}"
+
+
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
@@ -63,6 +71,8 @@ def plural(number: int, noun: str) -> str:
 def money(usd: float | None) -> str:
     if usd is None:
         return UNKNOWN
+    if usd < 0:
+        return f"-{money(-usd)}"
     return f"${usd:,.2f}" if usd >= 10 or usd == 0 else f"${usd:.4f}" if usd >= 0.001 else f"${usd:.6f}"
 
 

@@ -1,4 +1,4 @@
-"""Finds the OTLP requests in files, and makes requests of envelopes."""
+"""Finds the requests in files: OTLP as protobuf or JSON, or the event lines that the `jsonl` receiver reads."""
 
 import gzip
 import io
@@ -93,16 +93,8 @@ def _otlp_json(lines: Iterator[tuple[int, str]], is_otlp: bool) -> Iterator[tupl
     for number, line in lines:
         if not line.strip():
             continue
-        document, size = [line], len(line)
-        if line.rstrip()[-1] in "{[" and (line.strip() in "{[" or is_first):
-            closing = line[: len(line) - len(line.lstrip())] + ("]" if line.lstrip()[0] == "[" else "}")
-            for _, following in lines:
-                document.append(following)
-                if (size := size + len(following)) > LARGEST_REQUEST or (
-                    following.rstrip() == closing and _is_whole(document)
-                ):
-                    break
-        body = _within_limit("".join(document).encode())
+        is_pretty = line.rstrip()[-1] in "{[" and (line.strip() in "{[" or is_first)
+        body = _within_limit((_pretty_document(line, lines) if is_pretty else line).encode())
         if key := _FIRST_KEY.search(body):
             is_otlp = True
             yield number, Request(_SIGNALS[key[1].lower()], body, "json")
@@ -113,9 +105,17 @@ def _otlp_json(lines: Iterator[tuple[int, str]], is_otlp: bool) -> Iterator[tupl
         is_first = False
 
 
-def _is_whole(document: list[str]) -> bool:
-    """Without indentation a closing brace proves nothing."""
-    return document[1][:1].isspace()
+def _pretty_document(opening: str, lines: Iterator[tuple[int, str]]) -> str:
+    """It ends at a closing bracket as deep as its opening one. Without indentation, only the file's end tells."""
+    indent = opening[: len(opening) - len(opening.lstrip())]
+    closing = indent + ("]" if opening.lstrip()[0] == "[" else "}")
+    document, size = [opening], len(opening)
+    for _, line in lines:
+        document.append(line)
+        size += len(line)
+        if size > LARGEST_REQUEST or (line.rstrip() == closing and document[1][:1].isspace()):
+            break
+    return "".join(document)
 
 
 def _within_limit(body: bytes) -> bytes:

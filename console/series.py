@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..pipeline.table import factorize, mix
+from ..pipeline.table import examples, factorize, mix
 from ..pipeline.texts import Column, Texts
 
 OVERFLOW = "other"
@@ -33,8 +33,7 @@ class Labels:
 
     def groups(self, texts: Texts, **columns: Column) -> Groups:
         distinct, of_row = factorize(mix(*columns.values()))
-        example = np.empty(len(distinct), np.int64)
-        example[of_row] = np.arange(len(of_row))
+        example = examples(of_row, len(distinct))
         values = [
             [self._bounded(name, text) for text in texts.strings_of(ids[example])] for name, ids in columns.items()
         ]

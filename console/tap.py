@@ -16,7 +16,7 @@ from ..pipeline.traces import failed
 from .workspace import Workspace, require_daemon
 
 _MOST_WAITING_BYTES = 32 * 2**20
-_BYTES_OF_A_BATCH = 32 * 2**10
+_OVERHEAD_OF_A_BATCH = 32 * 2**10
 _HEARTBEAT = 0.5
 
 
@@ -45,7 +45,7 @@ class _Listener:
         self._lock, self._waiting, self._missed = threading.Lock(), 0, 0
 
     def __call__(self, batch: Batch) -> None:
-        size = batch.texts.nbytes + _BYTES_OF_A_BATCH
+        size = batch.texts.nbytes + _OVERHEAD_OF_A_BATCH
         with self._lock:
             if self._waiting > _MOST_WAITING_BYTES:
                 self._missed += len(batch)
@@ -74,8 +74,8 @@ def watch(workspace: Workspace, wish: Wish) -> Iterator[Glimpse]:
         yield Glimpse([], 0)
         while left:
             batch, missed = listener.next()
-            if second != (second := int(time.monotonic())):
-                allowance = wish.rate
+            if (now := int(time.monotonic())) != second:
+                second, allowance = now, wish.rate
             rows = _wanted(batch, wish) if batch else np.zeros(0, np.int64)
             shown = rows[: int(min(left, allowance))]
             left, allowance = left - len(shown), allowance - len(shown)

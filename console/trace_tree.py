@@ -5,14 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 from rich.text import Text
 
-from .output import console, count, duration, money, one_line, printable, when
+from .output import as_text, console, count, duration, money, one_line, plural, printable, when
 
 Row = dict[str, Any]
 _CUT_AT = 400
 _DEEPEST_INDENT = 20
+_COUNTED = (("span", "span_count"), ("model call", "model_calls"), ("tool call", "tool_calls"))
+_WHO = (("service", "service"), ("agent", "agent_name"), ("session", "session_id"), ("user", "user_id"))
 
 
 def print_trace(trace: Row, full: bool = False) -> None:
@@ -58,11 +59,10 @@ class _Tree:
         yield Text.assemble((f"Trace {trace['trace_id']}", "bold"), ("  has an error" * trace["has_error"], "red"))
         who = [f"{name} {trace[key]}" for name, key in _WHO if trace[key]]
         yield Text(printable(" · ".join([f"{when(trace['start_time'])} UTC", duration(trace["duration_ms"]), *who])))
-        unpriced = f" ({trace['calls_without_cost']} calls have no price or usage)" * bool(trace["calls_without_cost"])
-        yield Text(
-            f"{trace['span_count']} spans · {trace['model_calls']} model calls · {trace['tool_calls']} tool calls · "
-            f"{_tokens(trace)} · {money(trace['cost_usd'])}{unpriced}"
-        )
+        counts = [plural(trace[key], noun) for noun, key in _COUNTED]
+        unpriced = trace["calls_without_cost"]
+        cost = money(trace["cost_usd"]) + f" (no price or usage for {plural(unpriced, 'call')})" * bool(unpriced)
+        yield Text(" · ".join([*counts, _tokens(trace), cost]))
         if not trace["kept"]:
             yield Text(f"Sampled out ({trace['keep_reason']}): the totals are exact, and its spans were not stored.")
         elif trace["incomplete"] or not trace["spans"]:
@@ -120,29 +120,22 @@ class _Tree:
                 )
 
     def labelled(self, label: str, value: Any, style: str = "") -> Text:
-        text = _as_text(value)
+        text = as_text(value)
         return Text.assemble(
             (f"{printable(label)}: ", style or "dim"),
             (printable(text) if self.full else one_line(text, _CUT_AT), style),
         )
 
 
-_WHO = (("service", "service"), ("agent", "agent_name"), ("session", "session_id"), ("user", "user_id"))
-
-
 def _content(content: Row) -> Iterator[tuple[str, str]]:
     for message in (*content.get("system", ()), *content.get("input", ()), *content.get("output", ())):
         for part in message["parts"]:
             if part["type"] == "tool_call":
-                yield message["role"], f"calls {part.get('name', '')}({_as_text(part.get('arguments', ''))})"
+                yield message["role"], f"calls {part.get('name', '')}({as_text(part.get('arguments', ''))})"
             elif text := part.get("content") or part.get("response"):
                 yield "tool" if "response" in part else message["role"], text
-    yield from ((label, _as_text(content[label])) for label in ("arguments", "result") if label in content)
+    yield from ((label, as_text(content[label])) for label in ("arguments", "result") if label in content)
     yield from (("document", document["content"]) for document in content.get("documents", ()))
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 def _tokens(row: Row) -> str:

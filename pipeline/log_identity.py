@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .batch import Batch, Signal
+from .batch import Batch
 from .content import digests
 from .table import mix, run_starts
 
@@ -24,5 +24,4 @@ def identify_logs(batch: Batch) -> Batch:
     starts = run_starts(content[order], records["request"][order])
     occurrence = np.empty(len(batch), np.int64)
     occurrence[order] = np.arange(len(batch)) - np.flatnonzero(starts)[np.cumsum(starts) - 1]
-    is_span = records["signal"] == Signal.traces
-    return batch.having(record_id=np.where(is_span, records["record_id"], mix(content, occurrence)))
+    return batch.having(record_id=np.where(batch.is_span, records["record_id"], mix(content, occurrence)))

@@ -19,7 +19,7 @@ def sql(
     """Run a read-only SQL query."""
     import msgspec
 
-    from ..output import print_table
+    from ..output import as_text, print_table
 
     query = sys.stdin.read() if query == "-" else query
     answer = ask(config, data_dir, run_sql, query, "JSONEachRow" if json else "JSONCompact")
@@ -27,14 +27,11 @@ def sql(
         sys.stdout.buffer.write(answer)
         return
     result = msgspec.json.decode(answer)
-
-    def cell(value: object) -> str:
-        return value if isinstance(value, str) else "NULL" if value is None else msgspec.json.encode(value).decode()
-
     names = [column["name"] for column in result["meta"]]
     numeric = [
         name
         for name, column in zip(names, result["meta"], strict=True)
         if "Int" in column["type"] or "Float" in column["type"]
     ]
-    print_table(names, ([cell(value) for value in row] for row in result["data"]), numeric)
+    rows = (["NULL" if value is None else as_text(value) for value in row] for row in result["data"])
+    print_table(names, rows, numeric)

@@ -41,10 +41,7 @@ def usage(
 
 
 def _columns(by: By, total: dict[str, Any]) -> dict[str, Callable[[dict[str, Any]], str]]:
-    from ..output import UNKNOWN, count, duration, money
-
-    def percent(ratio: float | None) -> str:
-        return UNKNOWN if ratio is None else f"{ratio:.0%}"
+    from ..output import count, duration, money, percent
 
     def column(name: str, spell: Callable[[Any], str] = count) -> Callable[[dict[str, Any]], str]:
         return lambda group: spell(group[name])

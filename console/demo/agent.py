@@ -36,7 +36,7 @@ class Agent:
         name = "refunds" if shop.wants_refund else "deliveries"
         who = {
             "gen_ai.agent.name": name,
-            "gen_ai.conversation.id": f"chat-{shop.customer[9:]}",
+            "gen_ai.conversation.id": shop.customer.replace("customer", "chat"),
             "user.id": shop.customer,
         }
         with self._span("invoke_agent", name, 5, who) as root:

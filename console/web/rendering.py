@@ -89,9 +89,9 @@ def contrasted(a: str | None, b: str | None) -> tuple[list[tuple[str, bool]], li
 
 def _percent(share: float | None) -> str:
     """Never rounds a little to nothing, or nearly all to all."""
-    if share is None:
-        return output.UNKNOWN
-    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+    if share and 0 < share < 0.01:
+        return "<1%"
+    return ">99%" if share and 0.99 < share < 1 else output.percent(share)
 
 
 def _words(name: str) -> str:

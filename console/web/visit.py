@@ -1,7 +1,6 @@
 """One request, as handlers see it. They run on a thread, since the store is slow and the port is shared."""
 
 import math
-import traceback
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -20,6 +19,7 @@ from ...analysis.run_lookup import NoSuchRun
 from ...analysis.store import Store
 from ...pipeline.errors import UserError
 from ...pipeline.privacy.audit import asking
+from ...pipeline.stage import without_message
 from ..workspace import Workspace, read
 from .access import Access, Reader, Refused
 from .routes import find
@@ -120,7 +120,5 @@ def answer(name: str, workspace: Workspace, request: web.Request, reader: Reader
     except UserError as error:
         raise Refused(503, str(error)) from None
     except Exception as error:
-        # The message is left out: a store's may quote content or a search.
-        where = "".join(traceback.format_tb(error.__traceback__))
-        log.error("a request failed", handler=name, error=type(error).__name__, where=where)
+        log.error("a request failed", handler=name, error=without_message(error))
         raise Refused(500, "Spanmill could not answer this. Its log says where it failed.") from None

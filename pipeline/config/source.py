@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -22,8 +22,8 @@ _VARIABLE = re.compile(r"(?:env:)?([A-Za-z_]\w*)(?::-(.*)|:\?(.*))?", re.ASCII |
 class Source:
     """Variables are filled in as text, and each setting then reads that text as its own type."""
 
-    def __init__(self, path: Path, environment: Mapping[str, str] = os.environ) -> None:
-        self.path, self._environment = path, environment
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self.errors: list[str] = []
         self.notes: list[str] = []
         self._unset: dict[tuple[str | int, ...], str] = {}
@@ -91,7 +91,7 @@ class Source:
         if not (variable := _VARIABLE.fullmatch(reference)):
             self.error(location, f"${{{reference}}} is not ${{env:NAME}}, ${{env:NAME:-default}} or ${{file:PATH}}")
             return None
-        value = self._environment.get(variable[1], variable[2])
+        value = os.environ.get(variable[1], variable[2])
         if not value and variable[1].startswith("SPANMILL_"):
             value = variable[2]  # Compose passes an unset variable on as an empty one. Others are the Collector's way.
         if not value and variable[3] is not None:

@@ -11,6 +11,7 @@ import pytest
 
 from spanmill.analysis.free_sql import run_sql
 from spanmill.console.ingestion import ingest_files
+from spanmill.console.output import money
 from spanmill.pipeline.batch import Signal
 from spanmill.pipeline.errors import UserError
 from spanmill.pipeline.otlp.encode import to_json
@@ -137,6 +138,13 @@ def test_stored_text_cannot_steer_the_terminal(daemon):
     tree = daemon.cli("show", f"{0xABCDEF << 100:032x}").stdout
     assert "\x1b" not in tree
     assert "[bold]name" in tree
+
+
+@pytest.mark.parametrize(
+    ("usd", "shown"), [(1234.5, "$1,234.50"), (0.25, "$0.2500"), (2e-5, "$0.000020"), (0, "$0.00"), (-12.5, "-$12.50")]
+)
+def test_money_keeps_the_digits_that_matter(usd, shown):
+    assert money(usd) == shown
 
 
 def test_help_imports_nothing_heavy():
