@@ -11,11 +11,12 @@ from ruamel.yaml import YAML
 
 from spanmill.pipeline.config.reference import generated_files
 from spanmill.pipeline.config.schema import strict_schema
-from support.configs import COLLECTOR_EXAMPLES, REPOSITORY
+from support.configs import COLLECTOR_EXAMPLES
+from support.shared import ROOT
 from support.sidecar import spanmill
 from support.telemetry import request, span
 
-PLUGIN = REPOSITORY / "examples" / "plugin"
+PLUGIN = ROOT / "examples" / "plugin"
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +30,7 @@ def validator(generated):
 
 
 def test_the_generated_files_are_current(generated):
-    stale = [name for name, text in generated.items() if (REPOSITORY / name).read_text("utf-8") != text]
+    stale = [name for name, text in generated.items() if (ROOT / name).read_text("utf-8") != text]
     assert not stale, "run `make reference`"
 
 
@@ -45,7 +46,7 @@ def test_every_setting_is_described():
 
 
 @pytest.mark.parametrize(
-    "path", [*REPOSITORY.glob("config/*.yaml"), *COLLECTOR_EXAMPLES.glob("*.yaml")], ids=lambda path: path.name
+    "path", [*ROOT.glob("config/*.yaml"), *COLLECTOR_EXAMPLES.glob("*.yaml")], ids=lambda path: path.name
 )
 def test_the_schema_takes_the_shipped_configs(validator, path):
     validator.validate(YAML(typ="safe").load(path))

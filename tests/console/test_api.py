@@ -7,7 +7,6 @@ import re
 import signal
 import subprocess
 import sys
-import time
 from urllib.parse import urlencode
 
 import pytest
@@ -20,9 +19,9 @@ from spanmill.console.web.routes import ROUTES
 from spanmill.pipeline.config.admin import AdminSettings
 from support.agent_runs import model, tool
 from support.genai import chat
+from support.recent_runs import ago
 from support.sample_runs import CLEAN, FAILED, RECOVERED, id_of, refund, sample_runs
 from support.sidecar import ANY_PORTS, SPANMILL, InProcess, default_config, spanmill
-from support.telemetry import EPOCH, MS
 
 CONTENT, TOTALS = "content-token-0123456789", "totals-token-0123456789"
 TOKENS = {"SPANMILL_ADMIN_TOKEN": CONTENT, "SPANMILL_ADMIN_TOTALS_TOKEN": TOTALS, "SPANMILL_ADMIN_HOSTS": "Mill.test"}
@@ -204,8 +203,7 @@ class TestBehindTokens:
             assert ("Too slow." in port.ask(f"/runs/{id_of(RECOVERED)}/scores", token)[2]) == bool(comment)
 
     def test_slos_are_shown(self, port):
-        a_minute_ago = (time.time_ns() - EPOCH) // MS - 60_000
-        port.store([tool(1, "search", parent=0, trace=88, start=a_minute_ago, error="down")])
+        port.store([tool(1, "search", parent=0, trace=88, start=ago(60), error="down")])
         assert [state["status"] for state in port.json("/api/slos", TOTALS)["slos"]] == ["breached"]
         assert "/overview/slos" in port.ask("/overview")[2]
         assert "breached" in port.ask("/overview/slos")[2]

@@ -111,7 +111,10 @@ def test_every_capture_adds_its_true_tokens(sidecar):
             sidecar.flush()
         series, truth = sidecar.series.output.values, truth_of(case)
         added, before = sum(series.values()) - before, sum(series.values())
-        assert added == truth["output_tokens"] if "output_tokens" in truth["must_match"] else added >= 0, case
+        if "output_tokens" in truth["must_match"]:
+            assert added == truth["output_tokens"], case
+        elif truth["output_tokens"] is not None:
+            assert added <= truth["output_tokens"], case
 
 
 def test_the_daemon_serves_counts_that_add_up(daemon):

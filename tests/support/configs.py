@@ -11,8 +11,9 @@ from spanmill.pipeline.counters import Counters
 from spanmill.pipeline.otlp.decode import decode
 from spanmill.pipeline.otlp.from_json import to_protobuf
 
-REPOSITORY = Path(__file__).resolve().parents[2]
-COLLECTOR_EXAMPLES = REPOSITORY / "examples" / "collector"
+from .shared import ROOT
+
+COLLECTOR_EXAMPLES = ROOT / "examples" / "collector"
 
 
 def component(role, type, yaml="{}", data_dir=Path("unused"), **context):

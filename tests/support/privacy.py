@@ -1,14 +1,15 @@
 """Runs with something to protect in them."""
 
 import json
-import time
 
 from spanmill.analysis.run import open_run
 from spanmill.console.commands.forget import forget_in
 
+from .agent_runs import says
 from .genai import chat
+from .recent_runs import ago
 from .sidecar import config_file
-from .telemetry import EPOCH, MS, attributes_of
+from .telemetry import attributes_of
 
 KEY, OTHER_KEY = "a1" * 32, "b2" * 32
 
@@ -23,7 +24,7 @@ def hex_of(number):
 
 
 def message(text):
-    return json.dumps([{"role": "user", "parts": [{"type": "text", "content": text}]}])
+    return json.dumps([says("user", text)])
 
 
 def asks(number, text, more=None, **place):
@@ -34,7 +35,7 @@ def asks(number, text, more=None, **place):
 
 def now():
     """As a span's `start`."""
-    return (time.time_ns() - EPOCH) // MS + 1
+    return ago(0) + 1
 
 
 def asked(store, number):

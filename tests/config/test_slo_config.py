@@ -1,14 +1,13 @@
 """The `slos` and `judge` sections: what they mean, and how their mistakes are worded."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from spanmill.pipeline.config.load import load_config
 from spanmill.pipeline.config.slo_language import read_condition, read_metric, read_target
 from spanmill.pipeline.errors import UserError
-from support.shared import SHARED, needs_shared
+from support.shared import ROOT, SHARED, needs_shared
 from support.sidecar import config_file, default_config
 
 
@@ -79,7 +78,7 @@ def test_a_mistake_is_reported_once_with_its_line(tmp_path, sections, line, mess
 
 
 def test_both_are_off_by_default_and_the_example_loads(tmp_path):
-    default, example = load(tmp_path, ""), load_config(Path(__file__).parents[2] / "examples/slos/config.yaml")
+    default, example = load(tmp_path, ""), load_config(ROOT / "examples/slos/config.yaml")
     assert (default.slos, default.judge, example.judge, example.notes) == (None, None, None, [])
     assert [axis for axis, _ in example.slos.objectives()] == ["quality"] * 3 + ["latency", "cost"]
 
