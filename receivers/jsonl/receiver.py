@@ -63,11 +63,13 @@ class JsonLinesReceiver:
         """Go back to what was last acknowledged."""
         self._converter = Converter(self._config.service_name)
         self._read_as: dict[Followed, tuple[int, int]] = {}
+        """Each file's size and time of change when it last had nothing new."""
         self._saved = self._offsets_path.read_bytes() if self._offsets_path.exists() else b"[]"
         try:
             self._files = msgspec.json.decode(self._saved, type=list[Followed])
         except msgspec.DecodeError as error:
             raise UserError(f"{self._offsets_path} is damaged; delete it to read the files from the start") from error
+        self._starts_to_reread = {followed: followed.waiting for followed in self._files}
 
     def _run(self) -> None:
         while not self._stopping.is_set():
@@ -103,21 +105,20 @@ class JsonLinesReceiver:
         return progressed
 
     def _read(self, followed: Followed) -> bool:
-        is_first_look = followed not in self._read_as
-        self._read_as[followed] = (-1, -1)
         try:
             with Path(followed.path).open("rb") as file:
                 if os.fstat(file.fileno()).st_ino != followed.inode:
                     return True  # It was rotated just now.
                 if not followed.is_continued_by(file):
-                    followed.offset, followed.waiting = 0, []
-                lines: list[tuple[int, bytes | None]] = []
-                if is_first_look:
-                    lines += [(file.seek(offset), file.readline(LONGEST_LINE)) for offset in followed.waiting]
+                    followed.offset = 0
+                    self._starts_to_reread.pop(followed, None)
+                starts = self._starts_to_reread.get(followed, ())
+                lines: list[tuple[int, bytes | None]] = [(file.seek(at), file.readline(LONGEST_LINE)) for at in starts]
                 lines += followed.lines(file, _READ_AT_ONCE)
         except OSError as error:
             log.warning("a file cannot be read", file=followed.path, error=error.strerror)
             return False
+        self._starts_to_reread.pop(followed, None)
         self._convert(followed, lines)
         return bool(lines)
 
@@ -147,8 +148,8 @@ class JsonLinesReceiver:
                     raise _Stopped from None
 
     def _save(self) -> None:
-        for followed in self._read_as:
-            followed.waiting = []
+        for followed in self._files:
+            followed.waiting = list(self._starts_to_reread.get(followed, ()))
         for followed, offset in self._converter.waiting_places:
             followed.waiting.append(offset)
         if (state := msgspec.json.encode(self._files)) != self._saved:

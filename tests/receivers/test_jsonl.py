@@ -4,9 +4,9 @@ import math
 import time
 from concurrent.futures import Future
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
+from structlog.testing import capture_logs
 
 from spanmill.console.ingestion import ingest_files
 from spanmill.pipeline.batch import Batch
@@ -14,9 +14,9 @@ from spanmill.pipeline.components import Context, Receipt
 from spanmill.pipeline.errors import BadRequest, Busy, UserError
 from spanmill.pipeline.otlp.decode import decode
 from spanmill.pipeline.otlp.from_json import to_protobuf
-from spanmill.processors.accounting import Accounting
-from spanmill.processors.normalize import Normalize
 from spanmill.receivers.jsonl import JsonLinesReceiver, files, is_envelope, receiver, to_requests
+from support.genai import new_accounting, new_normalize
+from support.servers import wait_until
 from support.sidecar import Daemon
 from support.telemetry import EPOCH, MS, attributes_of, rows, through
 
@@ -141,8 +141,7 @@ class TestConversion:
             line(2, at=1, tool_name="refund", args={"order": 7}),
             line(3, at=2, method="configure", model="gpt-4o"),
         )
-        processors = [cls(cls.Config(), Context("test", Path())) for cls in (Normalize, Accounting)]
-        batch = through(processors, batch)
+        batch = through([new_normalize(), new_accounting()], batch)
         model, tool = rows(batch, batch.derived["calls"])
         assert (model["input_tokens"], model["cost_usd"], tool["tool_name"]) == (1000, pytest.approx(0.0035), "refund")
 
@@ -179,15 +178,8 @@ class Follower:
             file.write(b"".join(lines))
 
     def expect(self, *span_ids):
-        wait_for(lambda: len(self.spans) >= len(span_ids))
+        wait_until(lambda: len(self.spans) >= len(span_ids))
         assert [span["span_id"] for span in self.spans] == list(span_ids)
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 10
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
 
 
 @pytest.fixture
@@ -205,6 +197,22 @@ class TestFollowing:
         with follower.running():
             follower.expect(2, 1)
         assert follower.spans[1]["end"] - follower.spans[1]["start"] == 7 * MS
+
+    def test_a_start_from_before_a_restart_outlasts_a_read_that_fails(self, follower, monkeypatch):
+        def unreadable(*_):
+            raise PermissionError
+
+        with follower.running():
+            follower.append(line(1, status="start"), line(2))
+            follower.expect(2)
+        with monkeypatch.context() as patch, capture_logs() as logs:
+            patch.setattr(files.Followed, "lines", unreadable)
+            with follower.running():
+                wait_until(lambda: logs)
+        follower.append(line(1, at=7, status="complete"))
+        with follower.running():
+            follower.expect(2, 1)
+        assert follower.spans[1]["start"] == EPOCH
 
     def test_a_half_written_line_waits_for_its_rest(self, follower):
         follower.append(line(1), line(2)[:40])
@@ -245,7 +253,7 @@ class TestFollowing:
         follower.append(line(1))
         follower.error = error
         with follower.running():
-            wait_for(lambda: follower.failures > 1)
+            wait_until(lambda: follower.failures > 1)
         follower.error = None
         with follower.running():
             follower.expect(1)
@@ -295,7 +303,7 @@ def test_a_daemon_stores_what_it_follows_redacted(tmp_path):
               exporters: [clickhouse]
     """
     with Daemon(tmp_path, config) as daemon:
-        wait_for(lambda: any(daemon.data_dir.glob("offsets/*.json")))
+        wait_until(lambda: any(daemon.data_dir.glob("offsets/*.json")))
         daemon.flush()
         surface, note = daemon.value("SELECT surface, attributes['note'] FROM spans")
     assert surface == "cognitive"
