@@ -24,6 +24,7 @@ _BUCKET = """
 _TIMED = "ifNotFinite(quantileExactInclusive(0.95)(duration_ms), NULL) AS p95_ms"
 _ROLLED_UP = "GROUP BY CUBE(key, bucket)"
 _LEVEL = f"key, {_BUCKET} AS bucket, grouping(key) AS all_keys, grouping(bucket) AS all_times"
+# `report_overview` puts SQL in place of the words KEY, TIMED and RUNS.
 _CALLS = f"""
     SELECT
         {_LEVEL}, count() AS calls, sum(c.cost_usd) AS cost_usd, countIf(c.cost_usd IS NULL) AS calls_without_cost,

@@ -28,9 +28,14 @@ class Views(NamedTuple):
     calls: str
 
 
+def bare_id(text: str) -> str:
+    """A trace id as it is stored. Other tools print it in capitals, after `0x`, or as a UUID."""
+    return text.strip().lower().removeprefix("0x").replace("-", "")
+
+
 def find_run(store: "Store", text: str) -> dict[str, Any]:
     """The `trace_heads` row whose id is `text`, or begins with it."""
-    wanted = text.strip().lower().removeprefix("0x").replace("-", "")
+    wanted = bare_id(text)
     if not re.fullmatch(r"[0-9a-f]{4,32}", wanted):
         raise UserError(f"{text!r} is not a trace id: that is 32 hex digits, of which the first 4 or more will do.")
     matches = "trace_id = {id:String}" if len(wanted) == 32 else "startsWith(trace_id, {id:String})"
@@ -43,8 +48,9 @@ def find_run(store: "Store", text: str) -> dict[str, Any]:
 
 def views_of(store: "Store", trace_ids: list[str]) -> Views:
     """The plain views, unless one of the traces may have a call that needs correcting."""
-    prefix = "" if _has_doubtful_calls(store, trace_ids) else "plain_"
-    return Views(f"{prefix}traces_of{_IDS}", f"{prefix}calls_of{_IDS}")
+    if _has_doubtful_calls(store, trace_ids):
+        return Views(f"traces_of{_IDS}", f"calls_of{_IDS}")
+    return Views(f"plain_traces_of{_IDS}", f"plain_calls_of{_IDS}")
 
 
 def read_calls(store: "Store", trace_ids: list[str]) -> list[dict[str, Any]]:

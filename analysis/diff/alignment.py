@@ -13,6 +13,7 @@ Pair = tuple[Step | None, Step | None]
 _WINDOW = 4096
 """Longer runs are aligned this many steps at a time, which keeps time and memory linear."""
 _WEIGHTS = (2, 2, 3, 1)
+"""What a pair gains for each of the four `_traits` in which its steps agree."""
 
 
 def align(a: list[Step], b: list[Step], spelling: Spelling) -> list[Pair]:

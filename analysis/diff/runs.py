@@ -9,7 +9,7 @@ from ...processors.conversation.loose_json import as_text
 from ..run import open_run, sum_of_known
 from ..store import Store
 from ..transcript import Spelling, Step, Transcript, read_transcript
-from ..transcript.differences import Difference, difference, of_prompts, of_settings
+from ..transcript.differences import Difference, difference, of_actions, of_prompts, of_settings
 from .alignment import Pair, align
 from .report import AlignedStep, Divergence, Head, RunDiff, Side
 from .totals import change
@@ -72,6 +72,7 @@ class _Comparer:
         self._known_settings: set[tuple[str | None, ...]] = set()
 
     def compare(self, number: int, a: Step | None, b: Step | None, *facing: Step | None) -> AlignedStep:
+        """`facing` are the two steps whose inputs are compared: where one run lacks the step, its next one."""
         going_in = self._going_in(*facing)
         coming_out = _coming_out(a, b, self._spelling) if a and b else []
         for found in going_in + coming_out:
@@ -106,11 +107,9 @@ def _coming_out(a: Step, b: Step, spelling: Spelling) -> list[Difference]:
         outcomes = (f"failed: {step.error}".removesuffix(": ") if step.failed else "succeeded" for step in (a, b))
         return [*found, difference("outcome", "" if a.kind == "model" else a.name, *outcomes)]
     if a.answer and b.answer and a.answer.fingerprint != b.answer.fingerprint:
-        if a.answer.action == b.answer.action:
-            found += _unless_equal("wording", "", a.answer.text, b.answer.text)
-        else:
-            what = "action" if a.answer.calls or b.answer.calls else "answer"
-            return [difference(what, "", a.answer.summary, b.answer.summary)]
+        if other_action := of_actions(a.answer, b.answer):
+            return other_action
+        found += _unless_equal("wording", "", a.answer.text, b.answer.text)
     if a.stop_reason and b.stop_reason:
         found += _unless_equal("stop_reason", "", a.stop_reason, b.stop_reason)
     results = (a.told.text, b.told.text) if a.told and b.told else (a.result, b.result)

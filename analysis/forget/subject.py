@@ -6,7 +6,7 @@ from typing import Literal
 from ...pipeline.errors import UserError
 from ...pipeline.privacy.erasure import TOKEN_DIGITS, Subject, Trait
 from ..identity import session_tokens, user_tokens, value_tokens
-from ..run_lookup import find_run
+from ..run_lookup import bare_id, find_run
 from ..store import Store
 
 Kind = Trait | Literal["trace"]
@@ -34,7 +34,7 @@ def subject_of(store: Store, kind: Kind, text: str) -> Subject:
 
 def _trace_id(store: Store, text: str) -> bytes:
     """A whole id need not be stored: its trace may be in a spool, or yet to come."""
-    digits = text.strip().lower().removeprefix("0x").replace("-", "")
+    digits = bare_id(text)
     if not re.fullmatch(r"[0-9a-f]{32}", digits):
         digits = find_run(store, text)["trace_id"]
     if not int(digits, 16):

@@ -117,7 +117,9 @@ class Judge:
                 run = open_run(self._store, trace_id)
             except UserError:  # Erased since it was listed.
                 return None
-            run.batch  # noqa: B018 (A store that is down must end the round, not be taken for a bad run.)
+            # Read outside the `try`: a store that is down must end the round, not be taken for a bad run.
+            if not run.has_spans:
+                return None
             try:
                 return question(read_transcript(run), self._settings.rubric, self._settings.max_run_bytes)
             except (ValueError, TypeError, LookupError, RecursionError) as error:

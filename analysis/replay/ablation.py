@@ -11,7 +11,7 @@ from ...pipeline.errors import UserError
 from ...processors.causal_edges.ledger import Edge, Evidence
 from ..store import Store
 from ..transcript import Item, Step, Transcript
-from .trials import Sender, Tally, tally
+from .trials import LONGEST_SUMMARY, Sender, Tally, tally
 
 Verdict = Literal["verified", "no_effect", "inconclusive", "flaky_control"]
 
@@ -60,7 +60,7 @@ def ablate(sender: Sender, without: str, call: int | None, trials: int) -> Ablat
     # In turns, so that a change at the endpoint meets both alike.
     answers = [(sender.ask(step, messages), sender.ask(step, rest)) for _ in range(trials)]
     control, ablated = (tally(step, list(arm)) for arm in zip(*answers, strict=True))
-    verdict, explanation = judge(control, ablated)
+    verdict, explanation = _verdict(control, ablated)
     edge = None
     if verdict == "verified":
         source, type = _source_of(message, step, sender.run)
@@ -70,12 +70,23 @@ def ablate(sender: Sender, without: str, call: int | None, trials: int) -> Ablat
         experiment = f"{step.span_id} {place} {model}"
         edge = Counterfactual(ends[0], ends[1] or "", step.trace_id, step.span_id, type, detail, experiment)
     return Ablation(
-        *(sender.run.trace_id, number, step.span_id, place + 1, message[0].role, message[0].text[:400]),
-        *(step.answer.summary[:400], control, ablated, verdict, explanation, edge, sender.notes),
+        trace_id=sender.run.trace_id,
+        call=number,
+        span_id=step.span_id,
+        message=place + 1,
+        role=message[0].role,
+        left_out=message[0].text[:LONGEST_SUMMARY],
+        recorded=step.answer.summary[:LONGEST_SUMMARY],
+        control=control,
+        ablated=ablated,
+        verdict=verdict,
+        explanation=explanation,
+        edge=edge,
+        notes=sender.notes,
     )
 
 
-def judge(control: list[Tally], ablated: list[Tally]) -> tuple[Verdict, str]:
+def _verdict(control: list[Tally], ablated: list[Tally]) -> tuple[Verdict, str]:
     trials = sum(each.count for each in control)
     if strays := sum(each.count for each in control if not each.same_action):
         return "flaky_control", f"the unchanged prompt itself changed the action in {strays} of {trials} trials"

@@ -9,7 +9,7 @@ import msgspec
 
 from ...processors.causal_edges.comparing import same_arguments, same_tool
 from ..transcript import Item, Prompt, Step, Transcript
-from ..transcript.differences import Difference, difference, of_prompts, of_settings
+from ..transcript.differences import Difference, difference, of_actions, of_prompts, of_settings
 
 _MOST_CANDIDATES = 32
 
@@ -101,9 +101,7 @@ class Player:
         self._by_prompt[step.prompt.fingerprint].remove(step)
 
     def live_answer(self, step: Step, answer: Prompt) -> None:
-        if step.answer and step.answer.action != answer.action:
-            what = "action" if answer.calls or step.answer.calls else "answer"
-            found = [difference(what, "", step.answer.summary, answer.summary)]
+        if step.answer and (found := of_actions(step.answer, answer)):
             self.depart(f"The model answered call {self.number[step]} differently.", step, found)
 
     def tool_call(self, name: str, arguments: Any) -> Step:

@@ -32,6 +32,11 @@ class Replayability(msgspec.Struct):
     """The name of a `Gap`, unless the whole run can be replayed."""
     explanation: str | None
 
+    @property
+    def notes(self) -> list[str]:
+        """For the report of a replay that went ahead."""
+        return [f"Part of the run cannot be replayed: {self.explanation}."] if self.obstacle else []
+
 
 def load_recording(store: Store, trace_id: str, ignore: Sequence[str] = ()) -> Recording:
     pii = store.config.first("processors", "pii_hash")

@@ -76,7 +76,7 @@ class Session:
     def finish(self) -> Rerun:
         self._server.stop()
         run, player, answer = self._run, self._player, self._service.last_answer
-        notes = [f"Part of the run cannot be replayed: {self._state.explanation}."] * bool(self._state.obstacle)
+        notes = self._state.notes
         if not (answer or player.departures or player.matched_calls):
             notes.append("No request arrived. Does the agent take its base URL from the environment?")
         player.finish()

@@ -14,7 +14,7 @@ from .live import LiveReader
 from .recording import Recording, require_replayable
 from .upstream import Upstream
 
-_LONGEST_SUMMARY = 400
+LONGEST_SUMMARY = 400
 
 
 class Tally(msgspec.Struct):
@@ -49,9 +49,8 @@ class Sender:
     def __init__(self, recording: Recording, upstream: Upstream, api: Api | None = None) -> None:
         """Without `api`, each prompt goes in the format of the provider that got it."""
         self.run, self.upstream, self._api = recording.transcript, upstream, api
-        state = require_replayable(self.run, whole=False)
+        self.notes = require_replayable(self.run, whole=False).notes
         self._reader = LiveReader(recording)
-        self.notes = [f"Part of the run cannot be replayed: {state.explanation}."] * bool(state.obstacle)
         self._guessed_tools = _guess_tools(self.run.model_calls)
         if self._guessed_tools:
             self.notes.append("The tools' definitions were not recorded, so only their names and arguments were sent.")
@@ -77,7 +76,7 @@ def send_prompts(sender: Sender, numbers: Sequence[int], trials: int) -> Trials:
     for number, step in sender.calls(numbers).items():
         assert step.prompt and step.answer
         answers = [sender.ask(step, step.prompt.messages()) for _ in range(trials)]
-        results.append(CallTrials(number, step.span_id, step.answer.summary[:_LONGEST_SUMMARY], tally(step, answers)))
+        results.append(CallTrials(number, step.span_id, step.answer.summary[:LONGEST_SUMMARY], tally(step, answers)))
     return Trials(sender.run.trace_id, results, sender.notes)
 
 
@@ -88,9 +87,7 @@ def tally(step: Step, answers: list[Prompt]) -> list[Tally]:
     for answer in answers:
         identical = answer.action == step.answer.action
         same_action = identical or not (answer.calls or step.answer.calls)
-        tallies.setdefault(
-            answer.action, Tally(answer.summary[:_LONGEST_SUMMARY], 0, same_action, identical)
-        ).count += 1
+        tallies.setdefault(answer.action, Tally(answer.summary[:LONGEST_SUMMARY], 0, same_action, identical)).count += 1
     return sorted(tallies.values(), key=lambda each: -each.count)
 
 

@@ -1,4 +1,4 @@
-"""What differs between two requests to a model. What only one side recorded is not a difference."""
+"""What differs between two calls to a model. What only one side recorded is not a difference."""
 
 from itertools import zip_longest
 from os.path import commonprefix
@@ -77,9 +77,9 @@ def of_prompts(a: Prompt, b: Prompt, spelling: Spelling, known: set[int]) -> lis
         return []
     ours, theirs = set(a.keys), set(b.keys)
     if ours == theirs and not known:
-        places = enumerate(zip_longest(a.items, b.items))
-        pair = next(pair for _, pair in places if not (pair[0] and pair[1] and pair[0].key == pair[1].key))
-        known.add(0)
+        pairs = zip_longest(a.items, b.items)
+        pair = next((one, other) for one, other in pairs if not (one and other and one.key == other.key))
+        known.add(0)  # It is no item's key, and keeps the order from being reported again.
         return [difference("message_order", "", *(item and item.text for item in pair))]
     new = (ours ^ theirs) - known
     known |= new
@@ -89,6 +89,13 @@ def of_prompts(a: Prompt, b: Prompt, spelling: Spelling, known: set[int]) -> lis
         for role, what in _WHAT.items()
         for one, other in zip_longest(*([item for item in side if item.role == role] for side in sides))
     ]
+
+
+def of_actions(a: Prompt, b: Prompt) -> list[Difference]:
+    """Of two answers."""
+    if a.action == b.action:
+        return []
+    return [difference("action" if a.calls or b.calls else "answer", "", a.summary, b.summary)]
 
 
 def _shown(item: Item | None, spelling: Spelling) -> str | None:
