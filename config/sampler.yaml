@@ -30,7 +30,7 @@ processors:
 
 exporters:
   clickhouse:
-    endpoint: ${env:SPANMILL_CLICKHOUSE_URL}
+    endpoint: ${env:SPANMILL_CLICKHOUSE_URL:?the samplers share one ClickHouse server}
     cluster_name: ${env:SPANMILL_CLICKHOUSE_CLUSTER:-}
   mongodb:
     endpoint: ${env:SPANMILL_MONGODB_URL}

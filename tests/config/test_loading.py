@@ -68,6 +68,13 @@ def test_the_default_config_and_a_plain_one_have_nothing_to_remark(load):
     assert load_config(config_path("default")).notes == load(PLAIN).notes == []
 
 
+def test_a_sampler_does_not_fall_back_to_a_store_of_its_own(monkeypatch):
+    monkeypatch.setenv("SPANMILL_PII_KEY", "k" * 32)
+    monkeypatch.setenv("SPANMILL_MONGODB_URL", "mongodb://127.0.0.1:1/spanmill")
+    with pytest.raises(UserError, match="set SPANMILL_CLICKHOUSE_URL"):
+        load_config(config_path("sampler"))
+
+
 def test_every_mistake_is_reported_with_its_line_and_the_nearest_name(errors):
     text = PLAIN.replace("grpc:", "grpc: {endpont: x}").replace("  pii_hash:", "  pi_hash:").replace("[file]", "[fil]")
     assert errors(text) == [
