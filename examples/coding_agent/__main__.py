@@ -1,4 +1,4 @@
-"""python -m examples.coding_agent [--fault NAME]… [--each] [--endpoint URL]"""
+"""python -m examples.coding_agent [--fault NAME… | --each] [--endpoint URL]"""
 
 import argparse
 import sys
@@ -16,8 +16,9 @@ from .faults import Fault
 
 def main():
     parser = argparse.ArgumentParser(description="Run the example coding agent and send its trace to Spanmill.")
-    parser.add_argument("--fault", action="append", default=[], choices=list(map(str, Fault)), help="may be repeated")
-    parser.add_argument("--each", action="store_true", help="make a clean run, and then one for each fault")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--fault", action="append", default=[], choices=list(map(str, Fault)), help="may be repeated")
+    which.add_argument("--each", action="store_true", help="make a clean run, and then one for each fault")
     parser.add_argument("--endpoint", default="http://127.0.0.1:4318", help="Spanmill's OTLP/HTTP address")
     options = parser.parse_args()
 
