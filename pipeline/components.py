@@ -82,7 +82,7 @@ class Exporter(Protocol):
 
     Records that are not `fresh` were sent before: an exporter that appends must skip them, and one that
     replaces rows by version may write them again. After a crash a batch may come twice.
-    One that does better with larger batches sets `batch_size`, in bytes.
+    One that does better with larger batches sets `batch_size`, in bytes. A pipeline releases at the smallest.
     """
 
     def export(self, batch: Batch) -> None:

@@ -22,7 +22,6 @@ from .stage import Stage, halve_records, halve_traces, narrow, without_message
 
 log = structlog.get_logger()
 
-_LINGER = 0.5
 _FIRST_RETRY, _LONGEST_RETRY = 0.1, 10.0
 _BUGS = (ArithmeticError, AssertionError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 """The same rows would set these off for ever."""
@@ -109,14 +108,9 @@ class Delivery:
 
     def _next_releases(self) -> list[Release]:
         """Small releases travel together, so that a backlog does not become many small inserts."""
-        usual = self._spool.release_size
-        limit = getattr(self.exporter.component, "batch_size", None) or usual
         waiting = self._spool.outbox.after(self.position)
-        if limit > usual and usual / 3 < sum(release.size for release in waiting) < limit / 2:
-            self._stopping.wait(_LINGER)  # Under load, more is about to come.
-            waiting = self._spool.outbox.after(self.position)
         sizes = np.cumsum([release.size for release in waiting])
-        return waiting[: max(1, int((sizes <= limit).sum()))]
+        return waiting[: max(1, int((sizes <= self._spool.release_size).sum()))]
 
     def _deliver(self, releases: list[Release]) -> None:
         batches, outcome = [], {"stored": 0, "set_aside": 0, "damaged": 0}

@@ -59,7 +59,8 @@ class Lane:
         self.id, self.stages, self._counters = id, stages, counters
         self.observers: list[ReleaseObserver] = []
         self._cipher, self._tombstones = safeguards.cipher, safeguards.tombstones
-        release_size = RELEASE_SIZE // min(len(exporters), 2)  # Each exporter works on a copy of its own.
+        release_size = min(getattr(each.component, "batch_size", None) or RELEASE_SIZE for each in exporters)
+        release_size //= min(len(exporters), 2)  # Each exporter works on a copy of its own.
         self.spool = Spool(
             spool_folder(data_dir, id), settings, counters, cipher=self._cipher, release_size=release_size
         )
@@ -74,6 +75,7 @@ class Lane:
         self.releasing = threading.Lock()
         """Held while records move from the spool to the outbox."""
         self._tick = min(_LONGEST_TICK, max(settings.root_wait / 2, 0.01))
+        self._appended_at = -math.inf
         self._wake, self._stopping = threading.Event(), False
         self._thread = threading.Thread(target=self._run, name=f"release {id}", daemon=True)
 
@@ -97,6 +99,7 @@ class Lane:
         with self._appending:
             if len(allowed := self._tombstones.by_id(batch).removed_from(batch)):
                 self.spool.append(allowed)
+        self._appended_at = time.monotonic()
         self.count("filtered", len(batch) - len(allowed))
         if self.spool.is_crowded or self.spool.loose_size >= self.spool.release_size // 2:
             self._wake.set()
@@ -171,7 +174,7 @@ class Lane:
     def _run(self) -> None:
         tidied = -math.inf
         while not self._stopping:
-            self._wake.wait(self._tick if tidied > -math.inf else 0)
+            self._wake.wait(self._pause() if tidied > -math.inf else 0)
             self._wake.clear()
             try:
                 self._release()
@@ -186,6 +189,11 @@ class Lane:
                     log.exception("a release failed; retrying until it works", pipeline=self.id)
                 self.last_error = message
                 time.sleep(self._tick)
+
+    def _pause(self) -> float:
+        """A tick, or less if the senders have fallen silent and the last of their traces is due before that."""
+        until_due = self._appended_at + self.spool.settings.root_wait - time.monotonic()
+        return until_due if 0 < until_due < self._tick else self._tick
 
     def _release(self, only_hurried: bool = False) -> bool:
         """Make one release, and return whether any trace was due."""

@@ -58,7 +58,8 @@ def release(
     for stage in stages:
         batch = stage.after_spool(batch)
     batch = _with_final_verdicts(batch)
-    kept = batch.traces["kept"]
+    if (kept := batch.traces["kept"]).all():
+        batch = batch.compact()  # Or writing it would make a second copy, while this one is still in use.
     is_new, is_kept = batch.records["fresh"], kept[batch.records["trace"]]
     is_rescued = (kept & (past["earlier"] == Earlier.DROPPED))[batch.records["trace"]] & ~is_new
     duplicates = min(resent, waiting - arrived)

@@ -9,7 +9,7 @@ from .batch import Signal
 from .config.declared import type_of
 from .config.load import Config
 from .counters import Counters
-from .intake import Route
+from .group import Route
 from .lane import Lane, spool_folder
 from .parts import Parts
 from .stage import Stage

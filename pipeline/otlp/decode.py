@@ -1,223 +1,52 @@
-"""Protobuf requests to a batch."""
+"""Protobuf requests to a batch. A bad record is refused or repaired alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 from google.protobuf.message import DecodeError
 
-from ..batch import BODY, NO_TRACE, OWN, TRACE_ID, Batch, Signal
+from ..batch import NO_TRACE, Batch, Signal
 from ..counters import Counters
 from ..errors import BadRequest
-from ..table import Table, offsets_of, unknown
-from ..texts import TEXT, Column, Texts, arrow, numpy
+from ..texts import Texts
 from ..traces import has_believable_times
-from ..values import ValueType
-from . import metrics
-from .any_value import UNREADABLE, read_values, spell_origin
-from .schema import REQUESTS, RESOURCE, SCOPE, column_reader
-
-_LARGEST_RUN = 5 * 2**20
-"""So many bytes of requests are read at once. That takes three times as much memory, in a few large blocks."""
-_SPAN_ID = np.dtype(">u8")
-_RECORD_COLUMNS = {
-    "parent_span_id": np.uint64,
-    "span_kind": np.uint8,
-    "status": np.uint8,
-    "status_message": TEXT,
-    "trace_state": TEXT,
-    "severity": np.uint8,
-    "severity_text": TEXT,
-    "dropped_events": np.uint32,
-    "dropped_links": np.uint32,
-    "record_id": np.uint64,
-}
-NO_EVENTS = Table(
-    record=unknown(0, np.int64), time=unknown(0, np.int64), name=unknown(0, TEXT), dropped_attributes=unknown(0, "u4")
-)
-NO_LINKS = Table(
-    record=unknown(0, np.int64),
-    trace_id=unknown(0, TRACE_ID),
-    span_id=unknown(0, np.uint64),
-    trace_state=unknown(0, TEXT),
-    flags=unknown(0, np.uint32),
-    dropped_attributes=unknown(0, np.uint32),
-)
+from .any_value import UNREADABLE
+from .tables import read_requests
 
 
 def decode(signal: Signal, bodies: Sequence[bytes], counters: Counters | None = None) -> Batch:
-    """Raises `BadRequest` if any body is not such a request. A bad record is refused or repaired alone."""
-    counters, runs = counters or Counters(), list(_runs(bodies))
-    texts = Texts(room=sum(map(len, bodies)))
-    try:
-        parts = [_Decoder(signal, counters, texts).decode(bodies[run], run.start) for run in runs]
-    except (ValueError, DecodeError) as error:
-        cause = str(error).removeprefix("failed to decode Protobuf message: ")
-        raise BadRequest(f"the body is cut short or is not an OTLP {signal.name} request: {cause}") from error
-    batch = parts.pop() if len(parts) == 1 else Batch.join(texts, parts).deduplicate()
-    return _without_bad_records(_with_valid_utf8(batch, counters), signal, counters)
+    """Raises `BadRequest` if any body is not such a request."""
+    decoder = Decoder(signal, counters or Counters(), sum(map(len, bodies)))
+    decoder.add(bodies)
+    return decoder.finish()
 
 
-def _runs(bodies: Sequence[bytes]) -> Iterator[slice]:
-    start = size = 0
-    for end, body in enumerate(bodies):
-        if size and size + len(body) > _LARGEST_RUN:
-            yield slice(start, end)
-            start, size = end, 0
-        size += len(body)
-    yield slice(start, None)
+class Decoder:
+    """Makes one batch of requests that are added a few at a time. They are numbered in that order."""
 
+    def __init__(self, signal: Signal, counters: Counters, expected_size: int) -> None:
+        self._signal, self._counters = signal, counters
+        self._texts = Texts(room=expected_size)
+        self._parts: list[Batch] = []
+        self._requests = 0
 
-class _Decoder:
-    def __init__(self, signal: Signal, counters: Counters, texts: Texts) -> None:
-        self.signal, self.counters, self.texts = signal, counters, texts
-        self.attribute_groups: list[Table] = []
-        """In each, `value` is a row in all of `encoded_values`."""
-        self.encoded_values: list[pa.Array] = []
+    def add(self, bodies: Sequence[bytes]) -> None:
+        """Takes three times their size in memory. Raises `BadRequest`, having added none, if any is no such request."""
+        try:
+            part = read_requests(self._signal, bodies, self._texts, self._counters)
+        except (ValueError, DecodeError) as error:
+            cause = str(error).removeprefix("failed to decode Protobuf message: ")
+            raise BadRequest(f"the body is cut short or is not an OTLP {self._signal.name} request: {cause}") from error
+        self._parts.append(part.having(request=part.records["request"] + self._requests))
+        self._requests += len(bodies)
 
-    def decode(self, bodies: Sequence[bytes], first_request: int) -> Batch:
-        records, events, links = self.tables(bodies)
-        records = records.having(request=records["request"] + first_request)
-        return Batch(self.texts, records, self.attributes(), events, links)
-
-    def tables(self, bodies: Sequence[bytes]) -> tuple[Table, Table, Table]:
-        """The records, events and links. Their attributes are gathered on the way."""
-        is_log = self.signal == Signal.logs
-        encoded = list(map(metrics.as_spans, bodies) if self.signal == Signal.metrics else bodies)
-        requests = column_reader(REQUESTS[Signal.logs if is_log else Signal.traces]).list_to_record_batch(encoded)
-        resources, request_of = _flatten(requests.column(0))
-        scopes, resource_of = _flatten(resources.field("scope_logs" if is_log else "scope_spans"))
-        rows, scope_of = _flatten(scopes.field("log_records" if is_log else "spans"))
-        resource, service = self.origins(RESOURCE, resources, "resource")
-        trace_id, bad_trace_id = _ids(rows.field("trace_id"), TRACE_ID)
-        span_id, _ = _ids(rows.field("span_id"), _SPAN_ID)
-        self.read_attributes(rows, np.arange(len(rows)), np.full(len(rows), OWN))
-        records = Table(
-            signal=np.full(len(rows), self.signal, np.uint8),
-            request=request_of[resource_of][scope_of],
-            trace_id=trace_id,
-            span_id=span_id,
-            resource=resource[resource_of][scope_of],
-            service=service[resource_of][scope_of],
-            scope=self.origins(SCOPE, scopes, "scope")[0][scope_of],
-            flags=_copied(rows.field("flags")),
-            dropped_attributes=_copied(rows.field("dropped_attributes_count")),
-            # Whether it has a body or a status, be that empty, so that it can be sent on as it came.
-            has_field=_copied(rows.field("body" if is_log else "status").is_valid().cast(pa.uint8())).view(bool),
-            **{name: unknown(len(rows), dtype) for name, dtype in _RECORD_COLUMNS.items()},
-        )
-        if is_log:
-            self.repaired("bad trace id", bad_trace_id.sum())
-            return records.having(**self.log_columns(rows)), NO_EVENTS, NO_LINKS
-        return records.having(record_id=span_id, **self.span_columns(rows)), self.events(rows), self.links(rows)
-
-    def span_columns(self, spans: pa.StructArray) -> dict[str, Column]:
-        parent_span_id, bad_parent = _ids(spans.field("parent_span_id"), _SPAN_ID)
-        self.repaired("bad parent id", bad_parent.sum())
-        return {
-            "parent_span_id": parent_span_id,
-            "name": self.strings(spans.field("name")),
-            "start": _times(spans.field("start_time_unix_nano")),
-            "end": _times(spans.field("end_time_unix_nano")),
-            "span_kind": _enum(spans.field("kind"), 5),
-            "status": _enum(spans.field("status").field("code"), 2),
-            "status_message": self.strings(spans.field("status").field("message")),
-            "trace_state": self.strings(spans.field("trace_state")),
-            "dropped_events": _copied(spans.field("dropped_events_count")),
-            "dropped_links": _copied(spans.field("dropped_links_count")),
-        }
-
-    def log_columns(self, logs: pa.StructArray) -> dict[str, Column]:
-        count, bodies = len(logs), self.gather(logs.field("body"))
-        self.attribute_groups.append(
-            Table(value=bodies, record=np.arange(count), item=np.full(count, BODY), key=unknown(count, TEXT))
-        )
-        return {
-            "name": self.strings(logs.field("event_name")),
-            "start": _times(logs.field("time_unix_nano")),
-            "end": _times(logs.field("observed_time_unix_nano")),
-            "severity": _enum(logs.field("severity_number"), 24),
-            "severity_text": self.strings(logs.field("severity_text")),
-        }
-
-    def events(self, spans: pa.StructArray) -> Table:
-        events, record = _flatten(spans.field("events"))
-        if not len(events):
-            return NO_EVENTS
-        self.read_attributes(events, record, _ordinals(record, len(spans)))
-        table = Table(
-            record=record,
-            time=_times(events.field("time_unix_nano")),
-            name=self.strings(events.field("name")),
-            dropped_attributes=_copied(events.field("dropped_attributes_count")),
-        )
-        if self.signal == Signal.metrics:
-            return table.having(time=unknown(len(events), np.int64), number=_copied(events.field("time_unix_nano")))
-        return table
-
-    def links(self, spans: pa.StructArray) -> Table:
-        links, record = _flatten(spans.field("links"))
-        if not len(links):
-            return NO_LINKS
-        self.read_attributes(links, record, -_ordinals(record, len(spans)))
-        return Table(
-            record=record,
-            trace_id=_ids(links.field("trace_id"), TRACE_ID)[0],
-            span_id=_ids(links.field("span_id"), _SPAN_ID)[0],
-            trace_state=self.strings(links.field("trace_state")),
-            flags=_copied(links.field("flags")),
-            dropped_attributes=_copied(links.field("dropped_attributes_count")),
-        )
-
-    def read_attributes(self, owners: pa.StructArray, record: Column, item: Column) -> None:
-        pairs, owner = _flatten(owners.field("attributes"))
-        key = self.strings(pairs.field("key"))
-        group = Table(value=self.gather(pairs.field("value")), record=record[owner], item=item[owner], key=key)
-        identity = owner << 32 | key
-        ordered = np.sort(identity)
-        if (ordered[1:] == ordered[:-1]).any():
-            # As when an SDK sets an attribute twice, the last value stands.
-            last = len(identity) - 1 - np.unique(identity[::-1], return_index=True)[1]
-            self.repaired("duplicate key", len(identity) - len(last))
-            group = group.take(np.sort(last))
-        self.attribute_groups.append(group)
-
-    def gather(self, encoded: pa.Array) -> Column:
-        first = sum(map(len, self.encoded_values))
-        self.encoded_values.append(encoded)
-        return np.arange(first, first + len(encoded))
-
-    def attributes(self) -> Table:
-        table = self.attribute_groups[0]
-        if len(self.attribute_groups) > 1:
-            table = Table.concat(self.attribute_groups)
-            table = table.take(np.argsort(table["record"], kind="stable"))
-        coded = pa.chunked_array(self.encoded_values).dictionary_encode(null_encoding="encode")
-        self.encoded_values.clear()  # With them goes a copy of all the requests.
-        distinct = coded.chunk(0).dictionary if coded.num_chunks else pa.array([], pa.binary())
-        places = np.concatenate([unknown(0, np.int32), *(numpy(chunk.indices) for chunk in coded.chunks)])
-        values = read_values(distinct, self.texts).take(places.take(table["value"]))
-        table = table.having(**values.columns, slot=unknown(len(table), np.uint8))
-        if self.signal == Signal.logs:
-            return table.take((table["item"] != BODY) | (table["type"] != int(ValueType.EMPTY)))
-        return table
-
-    def strings(self, column: pa.Array) -> Column:
-        if not column.total_values_length:
-            return unknown(len(column), TEXT)
-        coded = column.dictionary_encode(null_encoding="encode")
-        return self.texts.add(coded.dictionary).take(numpy(coded.indices))
-
-    def origins(self, message: str, holders: pa.StructArray, field: str) -> tuple[Column, Column]:
-        pairs = list(zip(holders.field(field).to_pylist(), holders.field("schema_url").to_pylist(), strict=True))
-        places = {pair: place for place, pair in enumerate(dict.fromkeys(pairs))}
-        spelled = [text for encoded, url in places for text in spell_origin(message, encoded or b"", url)]
-        ids = self.texts.add(spelled).reshape(-1, 2)[[places[pair] for pair in pairs]]
-        return ids[:, 0], ids[:, 1]
-
-    def repaired(self, fault: str, count: int) -> None:
-        self.counters.add("faults", count, fault=fault)
+    def finish(self) -> Batch:
+        """Call it once, after at least one `add`."""
+        parts, self._parts = self._parts, []
+        batch = parts.pop() if len(parts) == 1 else Batch.join(self._texts, parts).deduplicate()
+        return _without_bad_records(_with_valid_utf8(batch, self._counters), self._signal, self._counters)
 
 
 def _with_valid_utf8(batch: Batch, counters: Counters) -> Batch:
@@ -240,38 +69,3 @@ def _without_bad_records(batch: Batch, signal: Signal, counters: Counters) -> Ba
         batch = batch.refuse(batch.records["span_id"] == 0, "the span id is not 8 non-zero bytes")
         counters.add("faults", (~has_believable_times(batch.records)).sum(), fault="unbelievable times")
     return batch
-
-
-def _flatten(lists: pa.ListArray) -> tuple[pa.StructArray, Column]:
-    """The items of all lists, and the list that each came from."""
-    return lists.flatten(), np.repeat(np.arange(len(lists)), np.diff(numpy(lists.offsets)))
-
-
-def _ordinals(record: Column, record_count: int) -> Column:
-    return np.arange(len(record)) - offsets_of(record, record_count)[record] + 1
-
-
-def _ids(column: pa.Array, dtype: np.dtype) -> tuple[Column, Column]:
-    """The ids, zero where missing or of the wrong length, and a mask of the latter."""
-    ids = np.zeros(len(column), dtype.newbyteorder("="))
-    if not len(column):
-        return ids, np.zeros(0, bool)
-    lengths = np.diff(np.frombuffer(column.buffers()[1], np.int32, len(column) + 1, 4 * column.offset))
-    good = lengths == dtype.itemsize
-    picked = column if good.all() else column.take(arrow(np.flatnonzero(good)))
-    ids[good] = numpy(picked.cast(pa.binary(dtype.itemsize))).view(dtype)
-    return ids, ~good & (lengths > 0)
-
-
-def _copied(column: pa.Array) -> Column:
-    """A view would keep all of the requests' columns alive, which share one owner."""
-    return numpy(column).copy()
-
-
-def _times(column: pa.Array) -> Column:
-    return np.minimum(numpy(column), np.iinfo(np.int64).max).astype(np.int64)
-
-
-def _enum(column: pa.Array, largest: int) -> Column:
-    values = numpy(column.fill_null(0) if column.null_count else column)
-    return np.where((values >= 0) & (values <= largest), values, 0).astype(np.uint8)

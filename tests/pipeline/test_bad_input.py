@@ -118,14 +118,21 @@ def test_odd_spans_are_stored_and_spoil_nothing(sidecar):
     assert sidecar.engine.counters.total("faults", fault="unbelievable times") == 154
 
 
-def test_one_bad_request_among_those_decoded_together_fails_alone(sidecar):
-    bodies = [request(span(trace=number)).SerializeToString() for number in range(1, 41)]
+@pytest.mark.parametrize("padding", [0, 500_000], ids=["in one run", "in several"])
+def test_one_bad_request_among_those_decoded_together_fails_alone(sidecar, padding):
+    def body(number):
+        spans = span("kept", {"padding": " " * padding}, trace=number), *[span("no id", id=0)] * (number % 3)
+        return request(*spans).SerializeToString()
+
+    bodies = list(map(body, range(1, 41)))
     bodies[25] = bodies[25][:-5]
     answers = [sidecar.engine.submit(Request(Signal.traces, body)) for body in bodies]
     wait(answers)
     sidecar.flush()
 
     assert [number for number, answer in enumerate(answers) if answer.exception()] == [25]
+    refused = [sum(answer.result().refused.values()) for answer in answers if not answer.exception()]
+    assert refused == [number % 3 for number in range(1, 41) if number != 26]
     assert sidecar.value("SELECT count() FROM spans") == 39
 
 

@@ -2,11 +2,14 @@
 
 import numpy as np
 import pyarrow as pa
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from spanmill.pipeline.batch import Batch, Refusal, Signal
-from spanmill.pipeline.otlp.decode import decode
+from spanmill.pipeline.counters import Counters
+from spanmill.pipeline.errors import BadRequest
+from spanmill.pipeline.otlp.decode import Decoder, decode
 from spanmill.pipeline.spool import entry
 from spanmill.pipeline.texts import Texts
 from support.telemetry import attributes_of, batch_of, request, rows, span
@@ -28,14 +31,19 @@ def test_a_text_can_be_taken_as_soon_as_it_is_added():
         assert texts.bytes_of(texts.add([text])) == [text]
 
 
-def test_large_requests_decode_together_as_they_do_apart():
+def test_requests_decode_run_by_run_as_they_do_apart():
     def body(number):
-        attributes = {"shared": "the same in all " * 20, "own": str(number) * 3_000_000}
+        attributes = {"shared": "the same in all " * 20, "own": str(number) * 30_000}
         spans = span("kept", attributes, trace=number, events=[("event", {"n": number})]), span("no id", id=0)
         return request(*spans, resource={"service.name": f"service {number}"}).SerializeToString()
 
     bodies = [body(number) for number in (1, 2, 3)]
-    together, apart = decode(Signal.traces, bodies), Batch.concat(decode(Signal.traces, [each]) for each in bodies)
+    decoder = Decoder(Signal.traces, Counters(), expected_size=0)
+    decoder.add(bodies[:1])
+    with pytest.raises(BadRequest):
+        decoder.add([bodies[1], bodies[2][:-1]])
+    decoder.add(bodies[1:])
+    together, apart = decoder.finish(), Batch.concat(decode(Signal.traces, [each]) for each in bodies)
     assert rows(together, together.records) == rows(apart, apart.records.having(request=np.arange(3)))
     assert [attributes_of(together, item) for item in (0, 1)] == [attributes_of(apart, item) for item in (0, 1)]
     assert together.refusals == tuple(Refusal(n, "the span id is not 8 non-zero bytes", 1) for n in range(3))

@@ -1,5 +1,6 @@
 """What happens to acknowledged data when exporters, stores, clocks and the ledger misbehave."""
 
+import pkgutil
 import shutil
 import threading
 import time
@@ -134,13 +135,26 @@ def test_a_flush_takes_all_though_the_clock_was_set_back(tmp_path):
         assert "pending" in (tmp_path / "a").read_text()
 
 
-def test_a_request_that_sets_off_a_bug_fails_alone(tmp_path, monkeypatch):
-    bodies = [request(span(name)).SerializeToString() for name in ("fine", "poison", "fine")]
-    monkeypatch.setattr("spanmill.pipeline.intake.signal_of", lambda body: {False: None}[b"poison" in body])
+@pytest.mark.parametrize(
+    ("step", "is_poisoned"),
+    [
+        ("group.signal_of", lambda body: b"poison" in body),
+        ("otlp.decode.read_requests", lambda _, bodies, *more: b"poison" in b"".join(bodies)),
+        ("group.identify_logs", lambda batch: "poison" in batch.texts.strings_of(batch.records["name"])),
+    ],
+)
+def test_a_request_that_sets_off_a_bug_fails_alone(tmp_path, monkeypatch, step, is_poisoned):
+    bodies = [request(span(name)).SerializeToString() for name in ("before", "poison", "after")]
+    real = pkgutil.resolve_name(step := f"spanmill.pipeline.{step}")
+    monkeypatch.setattr(step, lambda *given: {False: real}[is_poisoned(*given)](*given))
     with to_files(tmp_path, traces="a") as sidecar:
         with sidecar.engine.intake._changed:  # So that they wait together.
             answers = [sidecar.engine.submit(Request(Signal.traces, body)) for body in bodies]
         assert [isinstance(answer.exception(), Busy) for answer in answers] == [False, True, False]
+        assert [answers[0].result().accepted, answers[2].result().accepted] == [1, 1]
+        sidecar.flush()
+    stored = (tmp_path / "a").read_text()
+    assert [name in stored for name in ("before", "poison", "after")] == [True, False, True]
 
 
 def test_a_lost_ledger_loses_no_release(tmp_path):
