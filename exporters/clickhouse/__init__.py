@@ -15,6 +15,7 @@ from ...pipeline.privacy.gate import Gate
 from ...pipeline.privacy.safeguards import Safeguards
 from ...pipeline.turns import room, turn
 from .connection import connect, encoded
+from .embedded import let_merges_yield
 from .erasure import ClickHouseErasure
 from .retention import Sweeper, periods, set_retention
 from .rows import Schema, stored_tables
@@ -25,6 +26,8 @@ log = structlog.get_logger()
 # Parse, type, range and constraint errors. With any other, the fault is not in the rows, and they are retried.
 _BAD_DATA = {6, 26, 27, 38, 41, 53, 69, 70, 72, 117, 128, 131, 321, 349, 395, 407, 469, 691}
 _NO_SUCH_TABLE_OR_DATABASE = {60, 81}
+# Merges and FINAL remove resent rows, so an insert need not look for them. It is too small to gain from threads.
+_INSERTING = {"optimize_on_insert": 0, "max_threads": 1}
 
 
 class ClickHouseExporter:
@@ -63,6 +66,8 @@ class ClickHouseExporter:
             client.close()
             raise
         self._client, self._schema = client, erasure.schema
+        if not self._config.endpoint:
+            let_merges_yield()
         if shortest:
             self._sweeper = Sweeper(new_client, self._config, shortest)
         return gate
@@ -83,7 +88,7 @@ class ClickHouseExporter:
         while inserts:
             table, columns, block = inserts.pop(0)  # Each is let go once it is sent.
             try:
-                self._client.raw_insert(table, columns, block, fmt="Arrow")
+                self._client.raw_insert(table, columns, block, _INSERTING, fmt="Arrow")
             except DatabaseError as error:
                 if error.code in _BAD_DATA:
                     # The server's own message may quote the row.

@@ -13,7 +13,7 @@ from clickhouse_connect.driver.exceptions import DatabaseError
 from ...migrations.clickhouse import migrate
 from ...migrations.clickhouse.cluster import Cluster
 from ...pipeline.errors import UserError
-from ...pipeline.files import make_folder
+from .embedded import embedded_client
 from .settings import ClickHouseSettings
 
 # The driver logs each failure that it also raises.
@@ -22,16 +22,6 @@ logging.getLogger("clickhouse_connect").setLevel(logging.CRITICAL)
 _WRONG_CREDENTIALS = {192, 193, 194, 516}
 # An insert is acknowledged only once the shards have it, and a subquery sees every shard.
 _ON_A_CLUSTER = {"distributed_foreground_insert": 1, "distributed_product_mode": "global"}
-# The engine's defaults assume that it has a large machine to itself.
-_ENGINE_CONFIG = """<clickhouse>
-    <max_server_memory_usage>{max_memory}</max_server_memory_usage>
-    <mark_cache_size>33554432</mark_cache_size>
-    <index_mark_cache_size>8388608</index_mark_cache_size>
-    <background_pool_size>1</background_pool_size>
-    <background_merges_mutations_concurrency_ratio>32</background_merges_mutations_concurrency_ratio>
-    <background_schedule_pool_size>4</background_schedule_pool_size>
-</clickhouse>
-"""
 
 
 def connect(settings: ClickHouseSettings, data_dir: Path) -> Any:
@@ -39,7 +29,7 @@ def connect(settings: ClickHouseSettings, data_dir: Path) -> Any:
     url = urlsplit(settings.endpoint.get_secret_value() if settings.endpoint else "")
     database = settings.database or unquote(url.path.strip("/")) or "spanmill"
     try:
-        client = _server(settings) if settings.endpoint else _embedded(settings, data_dir)
+        client = _server(settings) if settings.endpoint else embedded_client(settings, data_dir)
     except DatabaseError as error:
         if error.code in _WRONG_CREDENTIALS:
             raise UserError(f"ClickHouse at {url.hostname} refused the user name or password. Correct them.") from None
@@ -72,17 +62,6 @@ def _server(settings: ClickHouseSettings) -> Any:
         send_receive_timeout=max(1, round(settings.timeout)),
         autogenerate_session_id=False,
     )
-
-
-def _embedded(settings: ClickHouseSettings, data_dir: Path) -> Any:
-    if settings.cluster_name:
-        raise UserError(
-            "`cluster_name` needs a server. Set the clickhouse exporter's `endpoint` to one of the cluster's."
-        )
-    config_file = make_folder(data_dir) / "clickhouse.xml"
-    config_file.write_text(_ENGINE_CONFIG.format(max_memory=settings.max_memory_mib * 2**20))
-    options = {"config-file": str(config_file)}
-    return clickhouse_connect.get_client(interface="chdb", path=str(data_dir / "clickhouse"), chdb_options=options)
 
 
 def encoded(rows: pa.Table, settings: ClickHouseSettings) -> Any:

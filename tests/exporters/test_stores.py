@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pyarrow as pa
 import pymongo
@@ -211,3 +213,12 @@ def test_chdb_is_not_imported_for_a_server(tmp_path, external_stores):
         "with enter(None, pathlib.Path(sys.argv[1])) as site: site.engine; print('chdb' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "False\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a priority for each thread")
+def test_the_embedded_engine_merges_at_a_lower_priority(daemon):
+    threads = Path(f"/proc/{daemon.process.pid}/task").iterdir()
+    niceness = {
+        (each / "comm").read_text().strip(): os.getpriority(os.PRIO_PROCESS, int(each.name)) for each in threads
+    }
+    assert niceness["MergeMutate"] >= 10
