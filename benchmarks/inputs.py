@@ -9,8 +9,10 @@ import sys
 import tempfile
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from spanmill.pipeline.batch import Signal
@@ -18,6 +20,7 @@ from support.shared import CASES, SHARED, requests_of, truth_of
 from support.workload import Workload
 
 TOTAL_NAMES = ("spans", "traces", "model_calls", "tool_calls", "input_tokens", "output_tokens")
+_TRACE_ID = re.compile(rb"\x0a\x10(.{16})\x12\x08", re.DOTALL)  # The first two fields of an encoded span.
 
 
 @dataclass
@@ -44,6 +47,21 @@ def generated(profile, traces, seed, spans_per_request=512):
         truth = json.loads(Path(folder, "truth.json").read_text())
         bodies = [path.read_bytes() for path in sorted(Path(folder).glob("*.pb"))]
     return Input(profile, bodies, {name: truth[name] for name in TOTAL_NAMES})
+
+
+def repeated(load, rounds):
+    """`load` many times over, without the memory for that: each body is a function that makes it, with new trace ids."""
+
+    def renamed(body, places, number):
+        changed = np.frombuffer(body, np.uint8).copy()
+        changed[places] ^= number
+        return changed.tobytes()
+
+    places = [[found.start(1) for found in _TRACE_ID.finditer(body)] for body in load.bodies]
+    bodies = [
+        partial(renamed, *each, number) for number in range(rounds) for each in zip(load.bodies, places, strict=True)
+    ]
+    return Input(load.name, bodies, {"spans": rounds * load.spans})
 
 
 # What differs between two real runs of the captured scenario: ids, the customer, the order and the wording.

@@ -1,16 +1,18 @@
 """Spans a second until they can be queried, against MLflow and Phoenix: make bench-servers
 
 Each server starts empty, on its default store, and gets the same workload over OTLP/HTTP in requests of 512 spans. The
-clock runs from the first byte sent until the last span is in the store, after a warm-up that is not timed. The others
-get fewer runs than Spanmill, which holds each trace for 2 s after its root: a small load would time only that wait.
+clock runs from the first byte sent until the last span is in the store. The others get a warm-up that is not timed.
+Each gets about half a minute of work: over a second or two, MLflow's rate varies by half from one try to the next.
 """
 
 import argparse
 import contextlib
 import random
 import sqlite3
+import statistics
 import tempfile
 import time
+from functools import partial
 
 import inputs
 import psutil
@@ -23,13 +25,15 @@ from support.sidecar import Daemon
 
 TOOLS = ROOT / ".tools"
 PROTOBUF = {"Content_Type": "application/x-protobuf"}
-SPANMILL_RUNS = {"agent": 30_000, "lean": 60_000}
+SPANMILL_RUNS = {"agent": 30_000, "lean": 100_000}
+"""A run has about 16 spans."""
 
 
 class Peer(Server):
     """A server that keeps its spans in a SQLite table of that name."""
 
     database: str
+    runs: int
 
     def send(self, load, clients):
         wanted = self.stored() + load.spans
@@ -52,6 +56,7 @@ class Peer(Server):
 
 class MLflow(Peer):
     database = "mlflow.db"
+    runs = 2000
 
     def command(self):
         offline = ("MLFLOW_DISABLE_TELEMETRY=true", "DO_NOT_TRACK=true", "MLFLOW_MODEL_CATALOG_URI=")
@@ -65,6 +70,7 @@ class MLflow(Peer):
 
 class Phoenix(Peer):
     database = "phoenix.db"
+    runs = 300
     # Its gRPC port is not used here, and no setting keeps it from listening on every interface.
     _WITHOUT_GRPC = """
 import phoenix.server.app as app, phoenix.server.main
@@ -80,10 +86,10 @@ phoenix.server.main.main()
         ]
 
 
-def run_peer(kind, warm_up, loads, clients):
+def run_peer(kind, warm_up, load, clients):
     with tempfile.TemporaryDirectory() as folder, kind(folder) as peer:
         peer.send(warm_up, clients)
-        return [peer.send(load, clients) for load in loads]
+        return peer.send(load, clients)
 
 
 def run_spanmill(load, clients):
@@ -96,24 +102,33 @@ def run_spanmill(load, clients):
     return load.spans / elapsed
 
 
+def compare(profile, options):
+    """The table's row. The servers run in turns, so that a slow minute of the machine does not fall on one alone."""
+    # With the same seed, a server would take the same ids for spans that it already has.
+    warm_up = inputs.generated(profile, 30, options.seed + 1, spans_per_request=32)
+    servers = [(partial(run_peer, kind, warm_up), kind.runs) for kind in (MLflow, Phoenix)]
+    servers.append((run_spanmill, SPANMILL_RUNS[profile]))
+    loads = {run: inputs.generated(profile, runs, options.seed) for run, runs in servers}
+    rounds = [[run(load, options.clients) for run, load in loads.items()] for _ in range(options.repeats)]
+    rates = list(zip(*rounds, strict=True))
+    cells = [f"{statistics.median(each):,.0f} ({min(each):,.0f} to {max(each):,.0f})" for each in rates]
+    *theirs, ours = map(statistics.median, rates)
+    sent = " / ".join(f"{load.spans:,}" for load in loads.values())
+    return f"| `{profile}` | {sent} | {' | '.join(cells)} | {ours / max(theirs):.1f}× |"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("profiles", nargs="*", default=list(SPANMILL_RUNS))
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
-    parser.add_argument("--runs", type=int, default=160, help="for MLflow and Phoenix; a run has about 16 spans")
+    parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--clients", type=int, default=4)
     options = parser.parse_args()
-    print(f"Seed {options.seed}. Spans a second until stored, and in brackets the spans sent.\n")
-    print("| Workload | MLflow | Phoenix | Spanmill | Against the faster |\n|---|--:|--:|--:|--:|", flush=True)
-    # A seed each, since a server would take the same ids for spans that it already has.
-    seeds = {profile: options.seed + number for number, profile in enumerate(SPANMILL_RUNS, 1)}
-    warm_up = inputs.generated("agent", 30, options.seed, spans_per_request=32)
-    loads = [inputs.generated(profile, options.runs, seed) for profile, seed in seeds.items()]
-    rates = [run_peer(kind, warm_up, loads, options.clients) for kind in (MLflow, Phoenix)]
-    for small, *theirs in zip(loads, *rates, strict=True):
-        large = inputs.generated(small.name, SPANMILL_RUNS[small.name], seeds[small.name])
-        ours = run_spanmill(large, options.clients)
-        cells = [*(f"{rate:,.0f} ({small.spans:,})" for rate in theirs), f"{ours:,.0f} ({large.spans:,})"]
-        print(f"| `{small.name}` | {' | '.join(cells)} | {ours / max(theirs):.0f}× |", flush=True)
+    print(f"Seed {options.seed}. Spans a second until stored: the median, and in brackets the range.\n")
+    print("| Workload | Spans sent to each | MLflow | Phoenix | Spanmill | Against the faster |")
+    print("|---|--:|--:|--:|--:|--:|", flush=True)
+    for profile in options.profiles:
+        print(compare(profile, options), flush=True)
 
 
 if __name__ == "__main__":

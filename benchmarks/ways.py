@@ -176,8 +176,8 @@ def as_json(body):
 
 ROWS = {
     "gRPC": lambda: send(workload("agent")),
-    "gRPC, more data": lambda: send(workload("agent", 5000)),
-    "gRPC, ten times that": lambda: send(workload("agent", 50_000)),
+    "gRPC, ten times that": lambda: send(workload("agent", 20_000)),
+    "gRPC, a hundred times that": lambda: send(inputs.repeated(workload("agent", 20_000), 10)),
     "gRPC, gzip": lambda: send(workload("agent"), options={"compression": grpc.Compression.Gzip}),
     "HTTP protobuf": lambda: send(workload("agent"), over="http", options=PROTOBUF),
     "HTTP protobuf, gzip": lambda: send(
@@ -202,6 +202,7 @@ ROWS = {
     "`spanmill ingest`": ingest,
     "Half of full load": lambda: at_a_share_of_full_load("agent", 6000, 0.5, 4),
     "Half of full load, `lean`": lambda: at_a_share_of_full_load("lean", 20_000, 0.5, 4),
+    "Half of full load, embedded": lambda: at_a_share_of_full_load("agent", 6000, 0.5, 4, stores="embedded"),
     "Twice full load": lambda: at_a_share_of_full_load("agent", 6000, 2, 50),
     "Twice full load, with MongoDB": lambda: at_a_share_of_full_load(
         "agent", 6000, 2, 50, stores="both", SPANMILL_SAMPLE_PERCENT="100"

@@ -70,16 +70,16 @@ class Intake:
             self._wait_for_company(senders, until)
             with room() if size > _LARGEST_GROUP // 2 else nullcontext(), turn():
                 started = time.monotonic()
-                jobs = self._serve_a_group(senders, until)
+                jobs = self._serve_a_group(senders, size, until)
             senders, size = len(jobs) + len(self._queue), _size(jobs) + self._queued_size
             linger = min(_LONGEST_LINGER, (time.monotonic() - started) / 2)
 
-    def _serve_a_group(self, senders: int, until: float) -> list[Job]:
+    def _serve_a_group(self, senders: int, expected_size: int, until: float) -> list[Job]:
         first = self._queue[0]
         largest = max(int(_LARGEST_GROUP * min(route.lane.spool.batch_share for route in first.routes)), first.size)
         jobs: list[Job] = []
         run = self._take_run(first.routes, largest)
-        group = Group(first, largest if _size(run) >= _FULL_RUN else _size(run), self.observers, self._counters)
+        group = Group(first, max(_size(run), min(expected_size, largest)), self.observers, self._counters)
         while run:
             group.add(run)
             jobs += run

@@ -9,7 +9,7 @@ import numpy as np
 from .assembly import NS, OpenTrace, Traces
 from .batch import NO_TRACE, Batch
 from .spool.ledger import Released
-from .spool.settings import SpoolSettings
+from .spool.settings import MIB, SpoolSettings
 from .stage import Stage
 from .table import Table
 from .texts import TEXT
@@ -58,7 +58,8 @@ def release(
     for stage in stages:
         batch = stage.after_spool(batch)
     batch = _with_final_verdicts(batch)
-    if (kept := batch.traces["kept"]).all():
+    kept = batch.traces["kept"]
+    if kept.all() and batch.texts.nbytes > MIB:
         batch = batch.compact()  # Or writing it would make a second copy, while this one is still in use.
     is_new, is_kept = batch.records["fresh"], kept[batch.records["trace"]]
     is_rescued = (kept & (past["earlier"] == Earlier.DROPPED))[batch.records["trace"]] & ~is_new

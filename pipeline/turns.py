@@ -32,8 +32,12 @@ class _Line:
         finally:
             self.leave()
 
+    @property
+    def is_mine(self) -> bool:
+        return self._in_front == threading.get_ident()
+
     def leave(self) -> None:
-        if self._in_front == threading.get_ident():
+        if self.is_mine:
             self._in_front = None
             self._front.release()
 
@@ -45,6 +49,7 @@ room = _Line()
 
 
 def step_aside() -> None:
-    """End this thread's turn early, if it has one: what is left of its work is mostly waiting for the disk."""
-    turn.leave()
-    room.leave()
+    """End a large batch's turn early: what is left of its work is mostly waiting for the disk."""
+    if room.is_mine:
+        turn.leave()
+        room.leave()

@@ -3,6 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,8 @@ _SCHEMA = f"""
     PRAGMA user_version = {FORMAT};
     COMMIT;
 """
-_LOOKUP_CHUNK = 500
+_CHUNK = 200
+"""Traces in one statement."""
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -82,8 +84,8 @@ class Ledger:
 
     def look_up(self, trace_ids: list[bytes]) -> dict[bytes, Released]:
         found: dict[bytes, Released] = {}
-        for start in range(0, len(trace_ids), _LOOKUP_CHUNK):
-            chunk = trace_ids[start : start + _LOOKUP_CHUNK]
+        for start in range(0, len(trace_ids), _CHUNK):
+            chunk = trace_ids[start : start + _CHUNK]
             query = f"SELECT trace_id, state FROM traces WHERE trace_id IN ({','.join('?' * len(chunk))})"
             found |= self._read(Released, query, *chunk)
         return found
@@ -100,7 +102,10 @@ class Ledger:
         ]
 
         def write(db: sqlite3.Connection) -> None:
-            db.executemany("REPLACE INTO traces VALUES (?, ?, ?, ?)", rows)
+            # `executemany` would hand the interpreter to another thread after each row.
+            for start in range(0, len(rows), _CHUNK):
+                chunk = rows[start : start + _CHUNK]
+                db.execute(f"REPLACE INTO traces VALUES {','.join(['(?, ?, ?, ?)'] * len(chunk))}", [*chain(*chunk)])
             db.execute("REPLACE INTO progress VALUES (0, ?)", [_encode(progress)])
 
         self._use(write)

@@ -30,7 +30,7 @@ def test_stepping_aside_lets_the_next_go_ahead(other_thread):
 
 
 def test_a_thread_cannot_end_the_turn_of_another(other_thread):
-    with turn():
+    with room(), turn():
         other_thread.submit(step_aside).result(30)
         with pytest.raises(TimeoutError):
             other_thread.submit(take_a_turn).result(0.1)

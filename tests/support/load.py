@@ -45,7 +45,7 @@ def http_client(endpoint, signal=Signal.traces, **headers):
 
 
 def deliver(make_client, bodies, clients=4, per_second=None, patience=300):
-    """Send every body until it is acknowledged. Returns how long each took, in seconds."""
+    """Send every body, or what it returns, until it is acknowledged. Returns how long each took, in seconds."""
     local, started = threading.local(), time.monotonic()
 
     def until_acknowledged(numbered):
@@ -54,7 +54,7 @@ def deliver(make_client, bodies, clients=4, per_second=None, patience=300):
             local.send = make_client()
         if per_second:
             time.sleep(max(0, started + number / per_second - time.monotonic()))
-        first_try = time.monotonic()
+        body, first_try = body() if callable(body) else body, time.monotonic()
         while not local.send(body):
             assert time.monotonic() - first_try < patience, "a request was never acknowledged"
             time.sleep(0.05)
