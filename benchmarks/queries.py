@@ -27,7 +27,9 @@ def questions(daemon):
     """Each with its name, its call and its command."""
     typical = """
         SELECT trace_id, start, length(spans.id) AS size FROM stored_traces
-        WHERE size BETWEEN 20 AND 30 ORDER BY start DESC LIMIT 2
+        WHERE size BETWEEN 20 AND 30
+            AND trace_id IN (SELECT trace_id FROM stored_calls WHERE response_id != '' ORDER BY start DESC LIMIT 1000)
+        ORDER BY start DESC LIMIT 2
     """
     run, other = daemon.rows(typical)
     small, size, day = (run["trace_id"], other["trace_id"]), run["size"], (run["start"] - timedelta(1), run["start"])

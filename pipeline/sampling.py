@@ -12,8 +12,10 @@ from .texts import TEXT, Column
 
 ALWAYS = 0
 NEVER = 2**56
-_RANDOMNESS = re.compile(r"(?:^|,)\s*ot=(?:[^,]*;)?rv:([0-9a-f]{14})(?:[;,\s]|$)")
-_THRESHOLD = re.compile(r"th:([0-9a-f]{1,14})")
+UNKNOWN = -1
+_OT_FIELD = r"(?:^|,)\s*ot=(?:[^,]*;)?%s(?:[;,\s]|$)"
+_RANDOMNESS = re.compile(_OT_FIELD % "rv:([0-9a-f]{14})")
+_THRESHOLD = re.compile(_OT_FIELD % "th:([0-9a-f]{1,14})")
 _SIGNIFICANT_DIGITS = 6
 
 
@@ -24,6 +26,11 @@ def threshold_of(share: float) -> int:
     accepted = max(1, round(min(share, 1) * NEVER))
     step = 16 ** max(0, len(f"{accepted:x}") - _SIGNIFICANT_DIGITS + 1)
     return NEVER - round(accepted / step) * step
+
+
+def threshold_in(trace_state: str) -> int:
+    """The T of an earlier sampler, or ALWAYS."""
+    return int(found[1].ljust(14, "0"), 16) if (found := _THRESHOLD.search(trace_state)) else ALWAYS
 
 
 def randomness(batch: Batch) -> Column:
@@ -38,7 +45,7 @@ def randomness(batch: Batch) -> Column:
 
 
 def with_thresholds(batch: Batch, thresholds: Column) -> Batch:
-    """Write each span's T into its trace state. ALWAYS leaves the state alone, and -1, for unknown, erases T."""
+    """Write each span's T into its trace state. ALWAYS leaves the state alone, and UNKNOWN erases T."""
     states = batch.records["trace_state"].copy()
     for threshold in np.unique(thresholds[thresholds != ALWAYS]).tolist():
         rows = (thresholds == threshold) & batch.is_span
@@ -50,8 +57,7 @@ def _raised(state: str, threshold: int) -> str:
     members = [member.strip() for member in state.split(",") if member.strip()]
     others = [member for member in members if not member.startswith("ot=")]
     fields = [field for member in members if member.startswith("ot=") for field in member[3:].split(";") if field]
-    incoming = [int(found[1].ljust(14, "0"), 16) for field in fields if (found := _THRESHOLD.fullmatch(field))]
     fields = [field for field in fields if not field.startswith("th:")]
     if 0 <= threshold < NEVER:
-        fields.insert(0, "th:" + f"{max([threshold, *incoming]):014x}".rstrip("0"))
+        fields.insert(0, "th:" + f"{max(threshold, threshold_in(state)):014x}".rstrip("0"))
     return ",".join(["ot=" + ";".join(fields), *others] if fields else others)

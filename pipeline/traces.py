@@ -104,6 +104,11 @@ def is_believable(time: Column) -> Column:
     return (time >= _YEAR_2000) & (time < _YEAR_2100)
 
 
+def any_record(batch: Batch, mask: Column) -> Column:
+    """A mask of the traces that have one of these records."""
+    return np.bincount(batch.records["trace"][mask], minlength=len(batch.traces)) > 0
+
+
 def failed(batch: Batch) -> Column:
     """A mask of the spans that failed, by their status or as `normalize` found."""
     return batch.is_span & ((batch.records["status"] == STATUS_ERROR) | batch.records.get("failed", bool))

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..pipeline.batch import Batch
 from ..pipeline.texts import Column
-from ..pipeline.traces import Earlier
+from ..pipeline.traces import Earlier, any_record
 
 
 def is_spooled(batch: Batch) -> bool:
@@ -22,10 +22,7 @@ def without(batch: Batch, dropped: Column, reason: str) -> Batch:
         return batch
     if not is_spooled(batch):
         return batch.take(~dropped)
-    traces, trace = batch.traces, batch.records["trace"]
-    losing, keeping = (
-        np.bincount(trace[rows], minlength=len(traces)) > 0 for rows in (dropped, batch.is_span & ~dropped)
-    )
+    traces, losing, keeping = batch.traces, any_record(batch, dropped), any_record(batch, batch.is_span & ~dropped)
     emptied = losing & ~keeping & (traces["earlier"] != Earlier.KEPT)
     reasons = np.where(emptied & traces["kept"], batch.texts.add_one(reason), traces["keep_reason"])
     judged = batch.deriving(traces=traces.having(kept=traces["kept"] & ~emptied, keep_reason=reasons))

@@ -1,6 +1,5 @@
 """Keeps a share of spans and logs, each judged by itself. All spans of a trace get the same answer."""
 
-import re
 from collections.abc import Iterable
 from functools import partial
 from typing import Annotated, Any, Literal, Self
@@ -13,14 +12,12 @@ from ..pipeline.components import Context
 from ..pipeline.ottl.converters import as_number, as_text
 from ..pipeline.ottl.operands import Operand
 from ..pipeline.ottl.paths import attribute
-from ..pipeline.sampling import ALWAYS, NEVER, randomness, threshold_of, with_thresholds
+from ..pipeline.sampling import ALWAYS, NEVER, UNKNOWN, randomness, threshold_in, threshold_of, with_thresholds
 from ..pipeline.settings import Settings, needless
 from ..pipeline.table import factorize
 from ..pipeline.texts import Column
 from .placement import own_records, without
 
-_THRESHOLD = re.compile(r"(?:^|,)\s*ot=(?:[^,]*;)?th:([0-9a-f]{1,14})(?:[;,\s]|$)")
-_UNKNOWN_THRESHOLD = -1
 _BUCKETS = 2**14
 _FNV_OFFSET, _FNV_PRIME = 0x811C9DC5, 0x01000193
 
@@ -71,7 +68,7 @@ class ProbabilisticSampler:
         chance, threshold = self._randomness(batch), self._thresholds(batch)
         kept = np.where(chance < 0, not self._config.fail_closed, chance >= threshold)
         if self._mode == "hash_seed":  # Those downstream could not tell the hash from the trace id.
-            threshold = np.where(threshold == ALWAYS, ALWAYS, _UNKNOWN_THRESHOLD)
+            threshold = np.where(threshold == ALWAYS, ALWAYS, UNKNOWN)
         marked = with_thresholds(batch, np.where(kept, threshold, ALWAYS))
         return without(marked, own_records(batch) & ~kept, self._id)
 
@@ -112,7 +109,7 @@ class ProbabilisticSampler:
 
 
 def _share_so_far(trace_state: str) -> float:
-    return 1 - int(found[1].ljust(14, "0"), 16) / NEVER if (found := _THRESHOLD.search(trace_state)) else 1
+    return 1 - threshold_in(trace_state) / NEVER
 
 
 def _numbers(operand: Operand) -> Column:

@@ -8,7 +8,7 @@ from ...pipeline.components import Context
 from ...pipeline.settings import Settings
 from ...pipeline.table import Table
 from ...pipeline.texts import TEXT, Column
-from ...pipeline.traces import is_believable
+from ...pipeline.traces import any_record, is_believable
 from ...pipeline.vocabulary import Kind
 from .attribution import attribute_context
 from .calls import find_calls
@@ -37,7 +37,7 @@ class Accounting:
         tree, logged = Tree(batch), find_logged_calls(batch, self._prices)
         batch = with_roles(with_hidden_failures(batch, tree), tree)
         calls, rows = find_calls(batch, tree)
-        traces = batch.traces.having(has_error=_any(batch, batch.records["failed"]))
+        traces = batch.traces.having(has_error=any_record(batch, batch.records["failed"]))
         for name in ("session_id", "user_id", "agent_name"):
             ids = batch.records.get(name, TEXT)
             traces = traces.having(**{name: tree.outermost(ids)})
@@ -50,10 +50,6 @@ class Accounting:
         traces = traces.having(**_totals(calls, len(traces)), **times_without_afterthoughts(batch))
         calls = calls.having(trace_start=np.where(is_believable(calls["start"]), 0, traces["start"][calls["trace"]]))
         return batch.deriving(traces=traces, calls=calls, scores=find_scores(batch), **logged)
-
-
-def _any(batch: Batch, mask: Column) -> Column:
-    return np.bincount(batch.records["trace"][mask], minlength=len(batch.traces)) > 0
 
 
 def _totals(calls: Table, trace_count: int) -> dict[str, Column]:

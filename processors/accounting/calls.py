@@ -7,6 +7,7 @@ import numpy as np
 from ...pipeline.batch import Batch
 from ...pipeline.table import Table
 from ...pipeline.texts import TEXT, Column, Texts
+from ...pipeline.traces import any_record
 from ...pipeline.vocabulary import FIELDS, NUMBER, TOKEN_COUNTS, Kind, Slot
 from .duplicates import TOTAL, find_groups
 from .tree import CLIENT, Tree, best, raised
@@ -120,7 +121,7 @@ def _stands_alone(batch: Batch, tree: Tree, is_sum: Column) -> Column:
     covers_another = np.zeros(len(batch) + 1, bool)
     covers_another[tree.parent[raised(tree.parent, is_sum | is_model, np.maximum)]] = True
     # An agent in the same process may have its calls beside it, if the context was lost on the way.
-    trace_has_models = np.bincount(records["trace"][is_model], minlength=len(batch.traces)) > 0
+    trace_has_models = any_record(batch, is_model)
     return ~covers_another[:-1] & ((records["span_kind"] == CLIENT) | ~trace_has_models[records["trace"]])
 
 

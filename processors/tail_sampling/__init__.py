@@ -7,7 +7,7 @@ import numpy as np
 from ...pipeline.batch import TRACE_ID, Batch
 from ...pipeline.components import Context
 from ...pipeline.content import digests
-from ...pipeline.sampling import ALWAYS, NEVER, randomness, with_thresholds
+from ...pipeline.sampling import ALWAYS, NEVER, UNKNOWN, randomness, with_thresholds
 from ...pipeline.table import Table, offsets_of
 from ...pipeline.texts import TEXT, Column
 from ...pipeline.traces import Earlier
@@ -16,8 +16,6 @@ from .groups import Groups
 from .memory import MemoryFile
 from .policies import Candidates, rule_of, share
 from .settings import TailSamplingSettings
-
-_UNKNOWN_THRESHOLD = -1
 
 
 class _Verdicts:
@@ -59,7 +57,7 @@ class TailSampling:
             capped = verdicts.kept & ~was_kept & ~traces["has_error"]
             if (over := capped & ~self._cap.spend(np.ones(len(traces)), capped)).any():
                 verdicts.set(over, False, "over the rate limit")
-                verdicts.threshold[capped] = _UNKNOWN_THRESHOLD
+                verdicts.threshold[capped] = UNKNOWN
         if self._groups:
             kept, reopen = self._groups.spread(batch, verdicts.kept | was_kept, eligible)
             verdicts.set(kept & ~verdicts.kept & ~was_kept, True, "belongs with a kept trace")
@@ -82,7 +80,7 @@ class TailSampling:
             outranks = (threshold == ALWAYS) & (verdicts.threshold != ALWAYS)
             verdicts.set(eligible & (chance >= threshold) & (~verdicts.kept | outranks), True, name)
             verdicts.threshold = np.minimum(verdicts.threshold, threshold)
-        verdicts.threshold[by_session & (verdicts.threshold != ALWAYS)] = _UNKNOWN_THRESHOLD
+        verdicts.threshold[by_session & (verdicts.threshold != ALWAYS)] = UNKNOWN
         return eligible
 
     def _randomness(self, batch: Batch) -> tuple[Column, Column]:

@@ -9,12 +9,8 @@ from ...pipeline.ottl.converters import as_text
 from ...pipeline.ottl.paths import PATHS, attribute
 from ...pipeline.table import factorize, find, mix
 from ...pipeline.texts import TEXT, Column
+from ...pipeline.traces import any_record
 from ...pipeline.vocabulary import Kind, Slot
-
-
-def any_record(batch: Batch, mask: Column) -> Column:
-    """A mask of the traces that have one of these records."""
-    return np.bincount(batch.records["trace"][mask], minlength=len(batch.traces)) > 0
 
 
 def any_attribute(batch: Batch, key: str, matches: Callable[[str], bool]) -> Column:

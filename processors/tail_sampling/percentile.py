@@ -6,8 +6,8 @@ from xxhash import xxh3_64_hexdigest
 from ...pipeline.batch import Batch
 from ...pipeline.table import factorize, offsets_of
 from ...pipeline.texts import TEXT, Column
-from ...pipeline.traces import is_root
-from .measures import any_record, duration_ms
+from ...pipeline.traces import any_record, is_root
+from .measures import duration_ms
 from .memory import trim
 from .options import LatencyPercentile
 

@@ -17,6 +17,7 @@ from ...pipeline.ottl.converters import as_number
 from ...pipeline.sampling import ALWAYS, NEVER, threshold_of
 from ...pipeline.table import mix
 from ...pipeline.texts import Column
+from ...pipeline.traces import any_record
 from . import measures
 from .budget import Budget
 from .memory import Memory
@@ -77,7 +78,7 @@ def _test_of(policy: Policy, memory: Memory) -> Test:
             return lambda batch: batch.traces["has_error"]
         case "status_code":
             codes = [("UNSET", "OK", "ERROR").index(code) for code in options.status_codes]
-            return lambda batch: measures.any_record(batch, batch.is_span & np.isin(batch.records["status"], codes))
+            return lambda batch: any_record(batch, batch.is_span & np.isin(batch.records["status"], codes))
         case "latency":
             return _within(
                 Bounds(min=options.threshold_ms, max=options.upper_threshold_ms or np.inf), measures.duration_ms
@@ -101,7 +102,7 @@ def _test_of(policy: Policy, memory: Memory) -> Test:
         case "trace_state":
             return lambda batch: _has_trace_state(batch, options)
         case "trace_flags":
-            return lambda batch: measures.any_record(batch, batch.is_span & (batch.records["flags"] & _SAMPLED != 0))
+            return lambda batch: any_record(batch, batch.is_span & (batch.records["flags"] & _SAMPLED != 0))
         case "ottl_condition":
             return lambda batch: _meets_a_condition(batch, options)
         case "string_attribute" if options.enabled_regex_matching:
@@ -143,7 +144,7 @@ def _has_trace_state(batch: Batch, options: TraceState) -> Column:
     def matches(state: str) -> bool:
         return any(member.strip() in wanted for member in state.split(","))
 
-    return measures.any_record(batch, batch.texts.map(batch.records["trace_state"], matches, bool))
+    return any_record(batch, batch.texts.map(batch.records["trace_state"], matches, bool))
 
 
 def _meets_a_condition(batch: Batch, options: OttlCondition) -> Column:
@@ -151,7 +152,7 @@ def _meets_a_condition(batch: Batch, options: OttlCondition) -> Column:
 
     def any_of(span_mask: Column, event_mask: Column) -> Column:
         has_event = np.bincount(batch.events["record"][event_mask], minlength=len(batch)) > 0
-        return measures.any_record(batch, batch.is_span & (span_mask | has_event))
+        return any_record(batch, batch.is_span & (span_mask | has_event))
 
     met = any_of(spans.met, events.met)
     return met & ~any_of(spans.failed, events.failed) if options.error_mode == "propagate" else met
