@@ -50,7 +50,7 @@ def generated(profile, traces, seed, spans_per_request=512):
 
 
 def repeated(load, rounds):
-    """`load` many times over, without the memory for that: each body is a function that makes it, with new trace ids."""
+    """`load` many times over with new trace ids. To save memory, each body is a function that makes it."""
 
     def renamed(body, places, number):
         changed = np.frombuffer(body, np.uint8).copy()

@@ -26,4 +26,4 @@ def without(batch: Batch, dropped: Column, reason: str) -> Batch:
     emptied = losing & ~keeping & (traces["earlier"] != Earlier.KEPT)
     reasons = np.where(emptied & traces["kept"], batch.texts.add_one(reason), traces["keep_reason"])
     judged = batch.deriving(traces=traces.having(kept=traces["kept"] & ~emptied, keep_reason=reasons))
-    return judged.take(~dropped | emptied[trace])
+    return judged.take(~dropped | emptied[batch.records["trace"]])
