@@ -34,6 +34,10 @@ def workload(profile, traces=2000, spans_per_request=512):
     return inputs.generated(profile, traces, SEED, spans_per_request)
 
 
+def repeated(rounds):
+    return inputs.repeated(workload("agent", 20_000), rounds)
+
+
 def recoded(load, recode):
     return replace(load, bodies=list(map(recode, load.bodies)))
 
@@ -177,7 +181,7 @@ def as_json(body):
 ROWS = {
     "gRPC": lambda: send(workload("agent")),
     "gRPC, ten times that": lambda: send(workload("agent", 20_000)),
-    "gRPC, a hundred times that": lambda: send(inputs.repeated(workload("agent", 20_000), 10)),
+    "gRPC, a hundred times that": lambda: send(repeated(10)),
     "gRPC, gzip": lambda: send(workload("agent"), options={"compression": grpc.Compression.Gzip}),
     "HTTP protobuf": lambda: send(workload("agent"), over="http", options=PROTOBUF),
     "HTTP protobuf, gzip": lambda: send(
@@ -209,7 +213,7 @@ ROWS = {
     ),
     "Twice full load, embedded": lambda: at_a_share_of_full_load("agent", 6000, 2, 50, stores="embedded"),
     "100,000 open traces": open_traces,
-    "100,000 open traces, then 50 clients flat out": lambda: open_traces(workload("agent", 50_000), clients=50),
+    "100,000 open traces, then 50 clients flat out": lambda: open_traces(repeated(3), clients=50),
     "100,000 open traces, embedded": lambda: open_traces(stores="embedded"),
     "One trace of 10,000 spans": lambda: one_trace_trickling(10_000),
     "One trace of 100,000 spans": lambda: one_trace_trickling(100_000),

@@ -108,7 +108,7 @@ class Group:
         for refusal in decoded.refusals:
             received[refusal.request] += refusal.records
         try:
-            refusals = self._spool(decoded, int(received.sum()))
+            refusals = min((self._spool(route, decoded, int(received.sum())) for route in self._routes), key=_total)
         except Exception as error:
             if len(jobs) == 1 or isinstance(error, Busy):
                 self._fail(jobs.values(), error)
@@ -124,19 +124,19 @@ class Group:
         for number, job in jobs.items():
             job.receipt.set_result(Receipt(int(received[number]) - refused[number].total(), refused[number]))
 
-    def _spool(self, decoded: Batch, received: int) -> tuple[Refusal, ...]:
-        """Returns the refusals of the route that took the most. All are processed first, as appending ends the turn."""
-        processed = [_processed(decoded, route) for route in self._routes]
-        for (_, lane), batch in zip(self._routes, processed, strict=True):
-            if len(batch):
-                lane.append(batch)
-                for observer in self._observers:
-                    observer(batch)
-            refused = _total(batch.refusals)
-            lane.count("received", received)
-            lane.count("refused", refused)
-            lane.count("filtered", received - refused - len(batch))
-        return min((batch.refusals for batch in processed), key=_total)
+    def _spool(self, route: Route, batch: Batch, received: int) -> tuple[Refusal, ...]:
+        for stage in route.stages:
+            batch = stage.before_spool(batch)
+        if len(batch):
+            batch = identify_logs(batch)
+            route.lane.append(batch)
+            for observer in self._observers:
+                observer(batch)
+        refused = _total(batch.refusals)
+        route.lane.count("received", received)
+        route.lane.count("refused", refused)
+        route.lane.count("filtered", received - refused - len(batch))
+        return batch.refusals
 
     def _fail(self, jobs: Iterable[Job], error: Exception) -> None:
         if not isinstance(error, BadRequest | Busy):
@@ -145,12 +145,6 @@ class Group:
             error = Busy("an internal error; see Spanmill's log")
         for job in jobs:
             job.fail(error, self._counters)
-
-
-def _processed(batch: Batch, route: Route) -> Batch:
-    for stage in route.stages:
-        batch = stage.before_spool(batch)
-    return identify_logs(batch) if len(batch) else batch
 
 
 def _of_request(batch: Batch, number: int) -> Batch:

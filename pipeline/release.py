@@ -60,7 +60,7 @@ def release(
     batch = _with_final_verdicts(batch)
     kept = batch.traces["kept"]
     if kept.all() and batch.texts.nbytes > MIB:
-        batch = batch.compact()  # Or writing it would make a second copy, while this one is still in use.
+        batch = batch.compact()  # Or writing it would make a second copy of the texts.
     is_new, is_kept = batch.records["fresh"], kept[batch.records["trace"]]
     is_rescued = (kept & (past["earlier"] == Earlier.DROPPED))[batch.records["trace"]] & ~is_new
     duplicates = min(resent, waiting - arrived)

@@ -20,7 +20,6 @@ from ..files import write_durably
 from ..privacy.cipher import HEAD_SIZE, OVERHEAD, PLAIN, Cipher
 from ..table import Table
 from ..texts import Texts
-from ..turns import step_aside
 
 MAGIC = b"\xf5SPM"
 """It is not UTF-8, so no text inside an entry can pass for the start of one."""
@@ -93,9 +92,7 @@ def decode(entry: bytes, cipher: Cipher = PLAIN) -> Batch:
 
 
 def save(path: Path, batch: Batch, cipher: Cipher = PLAIN) -> None:
-    chunks = encode(batch, cipher)
-    step_aside()
-    write_durably(path, chunks)
+    write_durably(path, encode(batch, cipher))
 
 
 def load(path: Path, cipher: Cipher = PLAIN) -> Batch:

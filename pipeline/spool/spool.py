@@ -16,7 +16,6 @@ from ..files import make_folder
 from ..privacy.cipher import PLAIN, Cipher
 from ..privacy.erasure import Doomed
 from ..table import factorize
-from ..turns import step_aside
 from . import entry
 from .gathering import gather, in_groups
 from .ledger import Ledger, Progress, Released
@@ -128,7 +127,6 @@ class Spool:
         now = self.clock()
         self._stamp = max(self._stamp + 1, now)
         chunks = entry.encode(batch.having(received=np.full(len(batch), self._stamp)), self.cipher)
-        step_aside()
         with self.lock:
             try:
                 address = self.segments.append(chunks)
