@@ -12,7 +12,7 @@ from ...pipeline.files import make_folder
 from .settings import ClickHouseSettings
 
 # The engine's defaults assume that it has a large machine to itself. A merge takes about 5 MB for each part,
-# and less if it goes column by column.
+# and less if it goes column by column. Statistics of columns would take a fifth of its CPU.
 _CONFIG = """<clickhouse>
     <max_server_memory_usage>{max_memory}</max_server_memory_usage>
     <mark_cache_size>33554432</mark_cache_size>
@@ -21,6 +21,7 @@ _CONFIG = """<clickhouse>
     <background_merges_mutations_concurrency_ratio>32</background_merges_mutations_concurrency_ratio>
     <background_schedule_pool_size>4</background_schedule_pool_size>
     <merge_tree>
+        <auto_statistics_types></auto_statistics_types>
         <max_parts_to_merge_at_once>12</max_parts_to_merge_at_once>
         <vertical_merge_algorithm_min_rows_to_activate>1</vertical_merge_algorithm_min_rows_to_activate>
     </merge_tree>

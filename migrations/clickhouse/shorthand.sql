@@ -6,7 +6,7 @@ ENGINE = ReplacingMergeTree(version)
 PARTITION BY toMonday(received)
 ORDER BY ({{ key }})
 SETTINGS default_compression_codec = 'ZSTD(1)', fsync_after_insert = 1, fsync_part_directory = 1,
-    min_rows_to_fsync_after_merge = 1, old_parts_lifetime = 30, auto_statistics_types = ''
+    min_rows_to_fsync_after_merge = 1, old_parts_lifetime = 30
 {%- endmacro %}
 
 {% macro null_if_empty(columns) -%}

@@ -222,3 +222,10 @@ def test_the_embedded_engine_merges_at_a_lower_priority(daemon):
         (each / "comm").read_text().strip(): os.getpriority(os.PRIO_PROCESS, int(each.name)) for each in threads
     }
     assert niceness["MergeMutate"] >= 10
+
+
+def test_the_embedded_engine_keeps_no_statistics_of_columns(daemon):
+    assert daemon.value("SELECT count() FROM system.columns WHERE table = 'stored_records' AND statistics != ''") == 0
+    assert daemon.rows("SELECT value FROM system.merge_tree_settings WHERE name = 'auto_statistics_types'") == [
+        {"value": ""}
+    ]
