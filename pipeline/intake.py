@@ -20,6 +20,8 @@ _LARGEST_GROUP = 18 * MIB
 """Serving a group takes about twice its size in memory. Larger groups cost less CPU a span."""
 _FULL_RUN, _LARGEST_RUN = 2 * MIB, 5 * MIB
 """A run is the requests of a group that are decoded at once. A full one gains nothing by waiting for more."""
+_NEARLY_FULL = 0.7
+"""From this share of its largest size, a group waits for no more."""
 _LONGEST_LINGER = 0.02
 
 
@@ -83,7 +85,7 @@ class Intake:
         while run:
             group.add(run)
             jobs += run
-            if _size(run) >= _FULL_RUN and _size(jobs) < 0.7 * largest:
+            if _size(run) >= _FULL_RUN and _size(jobs) < _NEARLY_FULL * largest:
                 self._wait_for_company(senders - len(jobs), until)
             elif self._queued_size < _FULL_RUN:
                 break
