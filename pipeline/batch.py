@@ -49,7 +49,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from .table import Table, offsets_of, ranges
+from .table import Table, is_blank, offsets_of, ranges
 from .texts import TEXT, Column, Texts
 from .values import ValueType
 
@@ -96,6 +96,11 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.records)
+
+    @property
+    def nbytes(self) -> int:
+        """Its size in memory, were no column blank."""
+        return self.texts.nbytes + sum(c.nbytes for table in self.tables.values() for c in table.columns.values())
 
     @property
     def tables(self) -> dict[str, Table]:
@@ -178,7 +183,8 @@ class Batch:
 
     def take(self, rows: Column) -> Batch:
         """The records picked by a mask or by their numbers, with all that belongs to them."""
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        if rows.dtype == bool and len(rows := np.flatnonzero(rows)) == len(self):
+            return self
 
         def follow(table: Table) -> Table:
             if not len(table):
@@ -223,19 +229,21 @@ class Batch:
         tables = {name: follow(table) for name, table in self.tables.items()}
         return Batch.of(self.texts if texts is None else texts, tables, self.refusals)
 
+    @cached_property
     def used_texts(self) -> Column:
         """The ids that some table refers to, and 0, ascending."""
         columns = (ids for table in self.tables.values() for ids in _filled_texts(table).values())
         return self.texts.distinct(np.zeros(1, TEXT), *columns)
 
     def compact(self) -> Batch:
-        """With a pool that holds only what is referred to: no value that was replaced, no dropped record's."""
-        used = self.used_texts()
-        if len(used) == len(self.texts):
+        """With every text emptied that nothing refers to: no value that was replaced stays, no dropped record's."""
+        used, kept = self.used_texts, np.zeros(len(self.texts), TEXT)
+        if self.texts.sizes(used).sum() == self.texts.nbytes:
             return self
-        new_ids = np.zeros(len(self.texts), TEXT)
-        new_ids[used] = np.arange(len(used))
-        return self.retext(new_ids, Texts(self.texts.take(used)))
+        kept[used] = used
+        compacted = replace(self, texts=Texts(self.texts.take(kept)))
+        vars(compacted)["used_texts"] = used  # No id has changed, so it need not find them again.
+        return compacted
 
     def deduplicate(self) -> Batch:
         """With one id for each text, so that comparing ids compares texts."""
@@ -243,8 +251,8 @@ class Batch:
 
     def moved_to(self, texts: Texts) -> Batch:
         """With the texts that it uses added to another pool."""
-        used, new_ids = self.used_texts(), np.zeros(len(self.texts), TEXT)
-        new_ids[used] = texts.add(self.texts.array if len(used) == len(self.texts) else self.texts.take(used))
+        used, own, new_ids = self.used_texts, self.compact().texts, np.zeros(len(self.texts), TEXT)
+        new_ids[used] = texts.add(own.cut(np.append(own.starts(used), own.nbytes)))
         return self.retext(new_ids, texts)
 
     @staticmethod
@@ -269,5 +277,4 @@ class Batch:
 
 
 def _filled_texts(table: Table) -> dict[str, Column]:
-    """Most senders leave half of the text columns empty."""
-    return {name: ids for name, ids in table.text_columns().items() if np.count_nonzero(ids)}
+    return {name: ids for name, ids in table.columns.items() if ids.dtype == TEXT and not is_blank(ids)}

@@ -10,7 +10,7 @@ import numpy as np
 from .batch import Batch
 from .content import Value, values_by_record
 from .table import Table, examples, factorize, mix, offsets_of
-from .texts import Column
+from .texts import Column, Texts
 from .values import ValueType
 
 
@@ -36,7 +36,7 @@ def group(batch: Batch, rows: Table, owners: Column, count: int) -> tuple[list[l
     picked = np.flatnonzero(example[places[owners]] == owners)
     picked = picked[np.argsort(places[owners[picked]], kind="stable")]
     picked_rows = rows.take(picked).having(record=places[owners[picked]])
-    one_of_each = Batch(batch.texts, Table(of=example), picked_rows, Table(), Table()).compact()
+    one_of_each = Batch(batch.texts, Table(of=example), picked_rows, Table(), Table()).moved_to(Texts())
     return list(values_by_record(one_of_each)), places
 
 

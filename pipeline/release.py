@@ -9,7 +9,7 @@ import numpy as np
 from .assembly import NS, OpenTrace, Traces
 from .batch import NO_TRACE, Batch
 from .spool.ledger import Released
-from .spool.settings import MIB, SpoolSettings
+from .spool.settings import SpoolSettings
 from .stage import Stage
 from .table import Table
 from .texts import TEXT
@@ -59,8 +59,6 @@ def release(
         batch = stage.after_spool(batch)
     batch = _with_final_verdicts(batch)
     kept = batch.traces["kept"]
-    if kept.all() and batch.texts.nbytes > MIB:
-        batch = batch.compact()  # Or writing it would make a second copy of the texts.
     is_new, is_kept = batch.records["fresh"], kept[batch.records["trace"]]
     is_rescued = (kept & (past["earlier"] == Earlier.DROPPED))[batch.records["trace"]] & ~is_new
     duplicates = min(resent, waiting - arrived)
@@ -76,7 +74,10 @@ def release(
     reopen = derived.pop("reopen")["trace_id"].tolist() if "reopen" in derived else []
     output = replace(batch.having(fresh=is_new | is_rescued), derived=derived)
     released = _remember(batch, states, past, received_through, settings, now)
-    return Outcome(output if kept.all() else output.take(is_kept), released, reopen, flow, batch)
+    if not kept.all():
+        return Outcome(output.take(is_kept), released, reopen, flow, batch)
+    output = output.compact()  # Here the old texts can be let go, which they cannot while it is written.
+    return Outcome(output, released, reopen, flow, output.having(fresh=is_new))
 
 
 def _past(states: list[OpenTrace], batch: Batch) -> Table:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import chain
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import DTypeLike
 
-from .texts import TEXT, Column, arrow, numpy
+from .texts import TEXT, Column, arrow, is_valid, numpy
 
 
 class Table:
     """Immutable by agreement: make a changed copy with `having`, and never write into a column.
 
-    Unknown is NaN in a float column and 0 in any other.
+    Unknown is NaN in a float column and 0 in any other. Most senders leave half of the columns unknown throughout.
+    Such a column may be blank: it then takes no memory, and no time to pick from, join or write.
     """
 
     __slots__ = ("columns",)
@@ -41,7 +44,7 @@ class Table:
     def take(self, rows: Column) -> Table:
         """The rows picked by a mask or by their numbers."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return Table(**{name: column.take(rows) for name, column in self.columns.items()})
+        return Table(**{name: picked(column, rows) for name, column in self.columns.items()})
 
     def text_columns(self) -> dict[str, Column]:
         return {name: column for name, column in self.columns.items() if column.dtype == TEXT}
@@ -49,11 +52,40 @@ class Table:
     @staticmethod
     def concat(tables: Sequence[Table]) -> Table:
         dtypes = {name: column.dtype for table in tables for name, column in table.columns.items()}
-        return Table(**{name: np.concatenate([t.get(name, dtype) for t in tables]) for name, dtype in dtypes.items()})
+        return Table(**{name: _joined([t.get(name, dtype) for t in tables]) for name, dtype in dtypes.items()})
+
+
+class _Blank(bytes):
+    """The one value that all rows of a blank column share."""
 
 
 def unknown(length: int, dtype: DTypeLike) -> Column:
-    return np.full(length, np.nan, dtype) if np.dtype(dtype).kind == "f" else np.zeros(length, dtype)
+    """A blank column."""
+    return np.ndarray(length, dtype, _unknown_value(np.dtype(dtype)), 0, (0,))
+
+
+@cache
+def _unknown_value(dtype: np.dtype) -> _Blank:
+    return _Blank((np.full(1, np.nan, dtype) if dtype.kind == "f" else np.zeros(1, dtype)).tobytes())
+
+
+def is_blank(column: Column) -> bool:
+    return type(column.base) is _Blank
+
+
+def is_unknown(column: Column) -> bool:
+    """Whether it is so in every row."""
+    return is_blank(column) or not np.count_nonzero(column == column if column.dtype.kind == "f" else _words(column))
+
+
+def picked(column: Column, rows: Column) -> Column:
+    return unknown(len(rows), column.dtype) if is_blank(column) else column.take(rows)
+
+
+def _joined(columns: list[Column]) -> Column:
+    if all(map(is_blank, columns)):
+        return unknown(sum(map(len, columns)), columns[0].dtype)
+    return np.concatenate(columns)
 
 
 def offsets_of(owners: Column, owner_count: int) -> Column:
@@ -102,12 +134,16 @@ def mix(*columns: Column) -> Column:
 
 
 def _in_words(column: Column) -> Iterable[Column]:
-    return np.ascontiguousarray(column).view("<u8").reshape(-1, 2).T if column.dtype.kind == "V" else [column]
+    return _words(column).reshape(-1, 2).T if column.dtype.kind == "V" else [column]
+
+
+def _words(column: Column) -> Column:
+    return np.ascontiguousarray(column).view("<u8") if column.dtype.kind == "V" else column
 
 
 def find(wanted: Column, among: Column) -> Column:
-    """For each wanted value, a row of `among` that holds it, or -1."""
-    distinct, places = factorize(np.concatenate([among, wanted]))
-    rows = np.full(len(distinct), -1)
-    rows[places[: len(among)]] = np.arange(len(among))
-    return rows[places[len(among) :]]
+    """For each wanted value, the first row of `among` that holds it, or -1."""
+    common = np.result_type(wanted, among)
+    options = pc.SetLookupOptions(arrow(among.astype(common, copy=False)))
+    rows = pc.call_function("index_in", [arrow(wanted.astype(common, copy=False))], options)
+    return np.where(is_valid(rows), numpy(rows), np.int64(-1))

@@ -13,7 +13,7 @@ Column = NDArray[Any]
 
 TEXT = np.dtype(np.int32)
 """A column of this type holds text ids, and no other column has this type. Id 0 is the empty text."""
-_LONG = 128
+_LONG, _FEW = 128, 16
 
 
 class Texts:
@@ -62,12 +62,18 @@ class Texts:
         self._offsets = np.concatenate([self._offsets, offsets[1:] + start])
         return ids
 
+    def add_distinct(self, values: pa.Array) -> Column:
+        """As `add`, for texts that repeat, or integers. Equal ones get one id."""
+        coded = values.dictionary_encode(null_encoding="encode")
+        distinct = coded.dictionary.cast(pa.string()) if pa.types.is_integer(values.type) else coded.dictionary
+        return self.add(distinct).take(numpy(coded.indices))
+
     def add_one(self, text: bytes | str) -> np.int32:
         return self.add([text])[0]
 
     def sizes(self, ids: Column) -> Column:
         """Each text's length in bytes."""
-        return np.diff(self._offsets).take(ids)
+        return (self._offsets[1:] - self._offsets[:-1]).take(ids)
 
     def starts(self, ids: Column) -> Column:
         """Where each text starts among the pool's bytes."""
@@ -102,18 +108,25 @@ class Texts:
 
     def first_ids(self) -> Column:
         """For each id, the lowest that holds the same text."""
-        firsts, sizes = np.arange(len(self), dtype=TEXT), np.diff(self._offsets)
-        # Comparing copies the texts, and most long ones are seen to be alone by their size and a few of their bytes.
-        long = np.flatnonzero(sizes > _LONG)
-        samples = self._data.take(self._offsets[long, None] + sizes[long, None] * np.arange(1, 5) // 5)
-        glances = sizes[long] << 32 | samples.view(np.uint32).ravel()
-        _, alike, counts = np.unique(glances, return_inverse=True, return_counts=True)
-        compared = np.delete(firsts, long[counts[alike] == 1])
-        places = numpy(self.take(compared).dictionary_encode().indices)
+        firsts = np.arange(len(self), dtype=TEXT)
+        compared = firsts[~self._plainly_alone()]
+        places = numpy((self.array if len(compared) == len(self) else self.take(compared)).dictionary_encode().indices)
         by_place = np.empty_like(compared)
         by_place[places[::-1]] = compared[::-1]
         firsts[compared] = by_place.take(places)
         return firsts
+
+    def _plainly_alone(self) -> Column:
+        """Comparing copies the texts, and most long ones are told apart by their size and a few of their bytes."""
+        sizes = self._offsets[1:] - self._offsets[:-1]
+        alone = sizes > _LONG
+        if len(long := alone.nonzero()[0]) > _FEW:
+            samples = self._data.take(self._offsets[long, None] + sizes[long, None] * np.arange(1, 5) // 5)
+            glances = sizes[long] << 32 | samples.view(np.uint32).ravel()
+            _, alike, counts = np.unique(glances, return_inverse=True, return_counts=True)
+            alone[long] = counts[alike] == 1
+            return alone
+        return np.zeros(len(self), bool)
 
     def map(self, ids: Column, function: Callable[[str], Any], dtype: DTypeLike) -> Column:
         """`function` of each text, called once per distinct id. With `dtype=TEXT` it returns texts to be added."""
@@ -137,6 +150,14 @@ def numpy(array: pa.Array) -> Column:
     kind = array.type
     dtype = np.dtype(f"V{kind.byte_width}" if pa.types.is_fixed_size_binary(kind) else kind.to_pandas_dtype())
     return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize)
+
+
+def is_valid(array: pa.Array) -> Column:
+    """A mask of the rows that are not null."""
+    if not array.null_count:
+        return np.ones(len(array), bool)
+    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
+    return bits[array.offset : array.offset + len(array)].view(bool)
 
 
 def _buffers(array: pa.Array) -> tuple[Column, Column]:

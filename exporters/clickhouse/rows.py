@@ -14,7 +14,7 @@ import pyarrow as pa
 from ...pipeline.batch import OWN, Batch
 from ...pipeline.content import digests, fresh_payloads, is_payload
 from ...pipeline.privacy.cipher import Cipher
-from ...pipeline.table import Table, offsets_of
+from ...pipeline.table import Table, is_unknown, offsets_of
 from ...pipeline.texts import Column, Texts, arrow
 from ...pipeline.traces import depths, failed, parents
 from ...pipeline.vocabulary import Slot
@@ -115,11 +115,6 @@ def _arrow_table(
             pairs = children["attribute"][0]
             keys, values = to_stored(pairs["key"], texts, stored_type), texts.take(pairs["value"])
             columns[name] = pa.MapArray.from_arrays(offsets["attribute"], keys, values)
-        elif name in rows and not _is_default(rows[name]):
+        elif name in rows and not is_unknown(rows[name]):  # The store fills in the same.
             columns[name] = to_stored(rows[name], texts, stored_type)
     return pa.Table.from_arrays(list(columns.values()), list(columns))
-
-
-def _is_default(column: Column) -> bool:
-    """Whether the store would fill in the same, were the column left out."""
-    return bool(np.isnan(column).all()) if column.dtype.kind == "f" else column.dtype.kind != "V" and not column.any()

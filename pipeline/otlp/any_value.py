@@ -1,6 +1,7 @@
 """Encoded values, resources and scopes to texts."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -10,52 +11,77 @@ import pyarrow as pa
 from google.protobuf.message import DecodeError
 
 from ..table import Table
-from ..texts import TEXT, Column, Texts, arrow, numpy
+from ..texts import TEXT, Texts, arrow, is_valid
 from ..values import ValueType, spell, to_json
-from .schema import ANY_VALUE, RESOURCE, SCOPE, column_reader, lenient_message
+from .schema import ANY_VALUE, KEY_VALUE, RESOURCE, SCOPE, column_reader, lenient_message, shallow_message
 
 UNREADABLE = 255
 """The type of a value that is damaged, or nested deeper than protobuf reads."""
 
-_LARGEST_REMEMBERED = 4096
+_Spelled = tuple[int, bytes]
+_LONGEST_REMEMBERED_VALUE, _LARGEST_REMEMBERED = 128, 4096
 _LONG_ARRAY = re.compile(rb"\x2a[\x80-\xff]+[\x01-\x7f]")  # its tag, and a length of two bytes or more
 _DOUBLE_HEAD = b"\x0a\x09\x21"
 _DOUBLE_ITEM = np.dtype([("head", "S3"), ("value", "<f8")])
 
 
-def read_values(distinct: pa.Array, texts: Texts) -> Table:
-    """The `type` and `value` text of each encoded AnyValue."""
-    distinct = distinct.fill_null(b"") if distinct.null_count else distinct
-    types, ids = np.full(len(distinct), UNREADABLE, np.uint8), np.zeros(len(distinct), TEXT)
-    if len(distinct):
-        _read_scalars(distinct, texts, types, ids)
-        rest = np.flatnonzero(types == UNREADABLE)
-        if len(rest):
-            spelled = list(map(_spell_encoded, distinct.take(arrow(rest)).to_pylist()))
-            types[rest] = [kind for kind, _ in spelled]
-            ids[rest] = texts.add([text for _, text in spelled])
+def read_pairs(distinct: pa.Array, texts: Texts) -> Table:
+    """The `key`, `type` and `value` of each encoded KeyValue. Equal keys get one id."""
+    try:
+        columns = column_reader(KEY_VALUE).array_to_record_batch(distinct)
+        pairs = _scalars(columns["value"], texts).having(key=texts.add_distinct(columns["key"]))
+    except ValueError:
+        # Read one by one, the damaged value will stand out.
+        keys = [shallow_message(KEY_VALUE).FromString(pair).key for pair in distinct.to_pylist()]
+        pairs = _unread(len(distinct)).having(key=texts.add_distinct(pa.array(keys, pa.binary())))
+    return _with_the_rest(pairs, distinct, texts, _spell_pair)
+
+
+def read_bodies(distinct: pa.Array, texts: Texts) -> Table:
+    """The `type` and `value` of each encoded AnyValue."""
+    try:
+        values = _scalars(column_reader(ANY_VALUE).array_to_record_batch(distinct).to_struct_array(), texts)
+    except ValueError:
+        values = _unread(len(distinct))
+    return _with_the_rest(values, distinct, texts, _spell_value)
+
+
+def _unread(count: int) -> Table:
+    return Table(type=np.full(count, UNREADABLE, np.uint8), value=np.zeros(count, TEXT))
+
+
+def _scalars(values: pa.StructArray, texts: Texts) -> Table:
+    """The strings and integers, which are nearly all of the distinct values, are read as columns."""
+    strings, integers = values.field("string_value"), values.field("int_value")
+    is_string, is_integer = is_valid(strings), is_valid(integers)
+    types, ids = np.where(is_string, np.uint8(ValueType.STRING), np.uint8(UNREADABLE)), texts.add(strings)
+    types[is_integer], ids[is_integer] = ValueType.INT, texts.add_distinct(integers.drop_null())
     return Table(type=types, value=ids)
 
 
-def _read_scalars(distinct: pa.Array, texts: Texts, types: Column, ids: Column) -> None:
-    """Fill in the strings and integers, which are nearly all of the distinct values, as columns."""
-    try:
-        columns = column_reader(ANY_VALUE).array_to_record_batch(distinct)
-    except ValueError:
-        return  # Read one by one, the damaged value will stand out.
-    for kind, name in ((ValueType.STRING, "string_value"), (ValueType.INT, "int_value")):
-        column = columns[name]
-        present = numpy(column.is_valid().cast(pa.uint8())).view(bool)
-        types[present] = kind
-        ids[present] = texts.add(column if kind == ValueType.STRING else column.cast(pa.string()))[present]
-
-
-def _spell_encoded(encoded: bytes) -> tuple[int, bytes]:
-    return (_spell_remembered if len(encoded) <= 64 else _spell_remembered.__wrapped__)(encoded)
+def _with_the_rest(table: Table, encoded: pa.Array, texts: Texts, spell_one: Callable[[bytes], _Spelled]) -> Table:
+    rest = np.flatnonzero(table["type"] == UNREADABLE)
+    if not len(rest):
+        return table
+    spelled = [
+        _remembered(spell_one, each) if len(each) <= _LONGEST_REMEMBERED_VALUE else spell_one(each)
+        for each in encoded.take(arrow(rest)).to_pylist()
+    ]
+    types, ids = table["type"].copy(), table["value"].copy()
+    types[rest], ids[rest] = [kind for kind, _ in spelled], texts.add([text for _, text in spelled])
+    return table.having(type=types, value=ids)
 
 
 @lru_cache(4096)
-def _spell_remembered(encoded: bytes) -> tuple[int, bytes]:
+def _remembered(spell_one: Callable[[bytes], _Spelled], encoded: bytes) -> _Spelled:
+    return spell_one(encoded)
+
+
+def _spell_pair(encoded: bytes) -> _Spelled:
+    return _spell_value(shallow_message(KEY_VALUE).FromString(encoded).value)
+
+
+def _spell_value(encoded: bytes) -> _Spelled:
     try:
         if (vector := _vector(encoded)) is not None:
             return ValueType.NESTED, msgspec.json.encode(vector)

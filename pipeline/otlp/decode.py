@@ -45,7 +45,7 @@ class Decoder:
     def finish(self) -> Batch:
         """Call it once, after at least one `add`."""
         parts, self._parts = self._parts, []
-        batch = parts.pop() if len(parts) == 1 else Batch.join(self._texts, parts).deduplicate()
+        batch = (parts.pop() if len(parts) == 1 else Batch.join(self._texts, parts)).deduplicate()
         return _without_bad_records(_with_valid_utf8(batch, self._counters), self._signal, self._counters)
 
 

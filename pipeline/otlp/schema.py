@@ -29,7 +29,8 @@ ANY_VALUE = "opentelemetry.proto.common.v1.AnyValue"
 KEY_VALUE = "opentelemetry.proto.common.v1.KeyValue"
 RESOURCE = "opentelemetry.proto.resource.v1.Resource"
 SCOPE = "opentelemetry.proto.common.v1.InstrumentationScope"
-_LEFT_ENCODED = {ANY_VALUE, RESOURCE, SCOPE}
+LINK = "opentelemetry.proto.trace.v1.Span.Link"
+_LEFT_ENCODED = {ANY_VALUE, KEY_VALUE, RESOURCE, SCOPE, LINK}
 
 
 def _strings_as_bytes(_message: str, field: _Field) -> None:
@@ -39,10 +40,17 @@ def _strings_as_bytes(_message: str, field: _Field) -> None:
 
 
 def _shallow(message: str, field: _Field) -> None:
-    """Values, resources and scopes repeat, so they stay encoded until the distinct ones are known."""
+    """Attributes, bodies, resources and scopes repeat, so they stay encoded until the distinct ones are known.
+
+    So do links, which are rare: each column that is read has its price, however empty.
+    """
     _strings_as_bytes(message, field)
     if field.type_name[1:] in _LEFT_ENCODED or (message == "AnyValue" and field.type == _Field.TYPE_MESSAGE):
         _leave_encoded(field)
+
+
+def _shallow_below_values(message: str, field: _Field) -> None:
+    (_strings_as_bytes if message == "KeyValue" else _shallow)(message, field)
 
 
 def _leave_encoded(field: _Field) -> None:
@@ -94,8 +102,13 @@ def _pool(edit: _Edit) -> descriptor_pool.DescriptorPool:
 @cache
 def column_reader(name: str) -> Any:
     """Reads many messages of this type into Arrow columns."""
-    descriptor: Any = _pool(_shallow).FindMessageTypeByName(name)
+    descriptor: Any = _pool(_shallow_below_values).FindMessageTypeByName(name)
     return ptars.HandlerPool([descriptor.file]).get_for_message(descriptor)
+
+
+@cache
+def shallow_message(name: str) -> Any:
+    return message_factory.GetMessageClass(_pool(_shallow).FindMessageTypeByName(name))
 
 
 @cache

@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from ..batch import BODY, OWN, TRACE_ID, Batch, Signal
 from ..counters import Counters
-from ..table import Table, offsets_of, unknown
-from ..texts import TEXT, Column, Texts, arrow, numpy
+from ..table import Table, offsets_of, run_starts, unknown
+from ..texts import TEXT, Column, Texts, arrow, is_valid, numpy
 from ..values import ValueType
 from . import metrics
-from .any_value import read_values, spell_origin
-from .schema import REQUESTS, RESOURCE, SCOPE, column_reader
+from .any_value import read_bodies, read_pairs, spell_origin
+from .schema import LINK, REQUESTS, RESOURCE, SCOPE, column_reader
 
 _SPAN_ID = np.dtype(">u8")
 _RECORD_COLUMNS = {
@@ -29,6 +29,13 @@ _RECORD_COLUMNS = {
 }
 NO_EVENTS = Table(
     record=unknown(0, np.int64), time=unknown(0, np.int64), name=unknown(0, TEXT), dropped_attributes=unknown(0, "u4")
+)
+_NO_ATTRIBUTES = Table(
+    record=unknown(0, np.int64),
+    item=unknown(0, np.int64),
+    key=unknown(0, TEXT),
+    value=unknown(0, TEXT),
+    type=unknown(0, "u1"),
 )
 NO_LINKS = Table(
     record=unknown(0, np.int64),
@@ -50,9 +57,10 @@ def read_requests(signal: Signal, bodies: Sequence[bytes], texts: Texts, counter
 class _Reader:
     def __init__(self, signal: Signal, counters: Counters, texts: Texts) -> None:
         self.signal, self.counters, self.texts = signal, counters, texts
-        self.attribute_groups: list[Table] = []
-        """In each, `value` is a row in all of `encoded_values`."""
-        self.encoded_values: list[pa.Array] = []
+        self.encoded_pairs: list[pa.Array] = []
+        self.owners_of_pairs: list[Table] = []
+        """For each of `encoded_pairs`: its `record`, its `item`, and a number for that `owner`."""
+        self.bodies: Table | None = None
 
     def tables(self, bodies: Sequence[bytes]) -> tuple[Table, Table, Table]:
         """The records, events and links. Their attributes are gathered on the way."""
@@ -77,7 +85,7 @@ class _Reader:
             flags=_copied(rows.field("flags")),
             dropped_attributes=_copied(rows.field("dropped_attributes_count")),
             # Whether it has a body or a status, be that empty, so that it can be sent on as it came.
-            has_field=_copied(rows.field("body" if is_log else "status").is_valid().cast(pa.uint8())).view(bool),
+            has_field=is_valid(rows.field("body" if is_log else "status")),
             **{name: unknown(len(rows), dtype) for name, dtype in _RECORD_COLUMNS.items()},
         )
         if is_log:
@@ -102,10 +110,10 @@ class _Reader:
         }
 
     def log_columns(self, logs: pa.StructArray) -> dict[str, Column]:
-        count, bodies = len(logs), self.gather(logs.field("body"))
-        self.attribute_groups.append(
-            Table(value=bodies, record=np.arange(count), item=np.full(count, BODY), key=unknown(count, TEXT))
-        )
+        coded = logs.field("body").fill_null(b"").dictionary_encode()
+        bodies = read_bodies(coded.dictionary, self.texts).take(numpy(coded.indices))
+        bodies = bodies.having(record=np.arange(len(logs)), item=np.full(len(logs), BODY))
+        self.bodies = bodies.take(bodies["type"] != int(ValueType.EMPTY))
         return {
             "name": self.strings(logs.field("event_name")),
             "start": _times(logs.field("time_unix_nano")),
@@ -133,6 +141,7 @@ class _Reader:
         links, record = _flatten(spans.field("links"))
         if not len(links):
             return NO_LINKS
+        links = column_reader(LINK).array_to_record_batch(links).to_struct_array()
         self.read_attributes(links, record, -_ordinals(record, len(spans)))
         return Table(
             record=record,
@@ -145,42 +154,35 @@ class _Reader:
 
     def read_attributes(self, owners: pa.StructArray, record: Column, item: Column) -> None:
         pairs, owner = _flatten(owners.field("attributes"))
-        key = self.strings(pairs.field("key"))
-        group = Table(value=self.gather(pairs.field("value")), record=record[owner], item=item[owner], key=key)
-        identity = owner << 32 | key
-        ordered = np.sort(identity)
-        if (ordered[1:] == ordered[:-1]).any():
-            # As when an SDK sets an attribute twice, the last value stands.
-            last = len(identity) - 1 - np.unique(identity[::-1], return_index=True)[1]
-            self.repaired("duplicate key", len(identity) - len(last))
-            group = group.take(np.sort(last))
-        self.attribute_groups.append(group)
-
-    def gather(self, encoded: pa.Array) -> Column:
-        first = sum(map(len, self.encoded_values))
-        self.encoded_values.append(encoded)
-        return np.arange(first, first + len(encoded))
+        earlier_owners = sum(int(table["owner"][-1]) + 1 for table in self.owners_of_pairs)
+        if len(pairs):
+            self.encoded_pairs.append(pairs)
+            self.owners_of_pairs.append(Table(record=record[owner], item=item[owner], owner=owner + earlier_owners))
 
     def attributes(self) -> Table:
-        table = self.attribute_groups[0]
-        if len(self.attribute_groups) > 1:
-            table = Table.concat(self.attribute_groups)
+        parts = [self.pairs() if self.encoded_pairs else _NO_ATTRIBUTES]
+        table = parts[0] if self.bodies is None else Table.concat([*parts, self.bodies])
+        if (table["record"][1:] < table["record"][:-1]).any():
             table = table.take(np.argsort(table["record"], kind="stable"))
-        coded = pa.chunked_array(self.encoded_values).dictionary_encode(null_encoding="encode")
-        self.encoded_values.clear()  # With them goes a copy of all the requests.
-        distinct = coded.chunk(0).dictionary if coded.num_chunks else pa.array([], pa.binary())
-        places = np.concatenate([unknown(0, np.int32), *(numpy(chunk.indices) for chunk in coded.chunks)])
-        values = read_values(distinct, self.texts).take(places.take(table["value"]))
-        table = table.having(**values.columns, slot=unknown(len(table), np.uint8))
-        if self.signal == Signal.logs:
-            return table.take((table["item"] != BODY) | (table["type"] != int(ValueType.EMPTY)))
-        return table
+        return table.having(slot=unknown(len(table), np.uint8))
+
+    def pairs(self) -> Table:
+        coded = pa.chunked_array(self.encoded_pairs).dictionary_encode()
+        self.encoded_pairs.clear()  # With them goes a copy of all the requests.
+        places = np.concatenate([numpy(chunk.indices) for chunk in coded.chunks], dtype=np.int64)
+        owners = Table.concat(self.owners_of_pairs)
+        pairs = read_pairs(coded.chunk(0).dictionary, self.texts).take(places)
+        table = pairs.having(record=owners["record"], item=owners["item"])
+        identity = owners["owner"] << 32 | table["key"]
+        if run_starts(np.sort(identity)).all():
+            return table
+        # As when an SDK sets an attribute twice, the last value stands.
+        last = len(identity) - 1 - np.unique(identity[::-1], return_index=True)[1]
+        self.repaired("duplicate key", len(identity) - len(last))
+        return table.take(np.sort(last))
 
     def strings(self, column: pa.Array) -> Column:
-        if not column.total_values_length:
-            return unknown(len(column), TEXT)
-        coded = column.dictionary_encode(null_encoding="encode")
-        return self.texts.add(coded.dictionary).take(numpy(coded.indices))
+        return self.texts.add_distinct(column) if column.total_values_length else unknown(len(column), TEXT)
 
     def origins(self, message: str, holders: pa.StructArray, field: str) -> tuple[Column, Column]:
         pairs = list(zip(holders.field(field).to_pylist(), holders.field("schema_url").to_pylist(), strict=True))
@@ -195,7 +197,9 @@ class _Reader:
 
 def _flatten(lists: pa.ListArray) -> tuple[pa.StructArray, Column]:
     """The items of all lists, and the list that each came from."""
-    return lists.flatten(), np.repeat(np.arange(len(lists)), np.diff(numpy(lists.offsets)))
+    offsets = numpy(lists.offsets)
+    items = lists.values[offsets[0] : offsets[-1]]
+    return items, np.arange(len(lists)).repeat(offsets[1:] - offsets[:-1])
 
 
 def _ordinals(record: Column, record_count: int) -> Column:

@@ -2,7 +2,7 @@
 
 An entry is a header, a layout, each column's raw bytes, and the texts. The header is the magic, the format version,
 whether what follows it is encrypted, the length of the layout and of the remainder, and a checksum of all the rest.
-The layout is MessagePack: each column's table, name, numpy type and length, in the order in which they follow.
+The layout is MessagePack: the number of texts, and a `_Described` for each column, in the order in which they follow.
 """
 
 import struct
@@ -18,8 +18,8 @@ from ..batch import Batch
 from ..errors import UserError
 from ..files import write_durably
 from ..privacy.cipher import HEAD_SIZE, OVERHEAD, PLAIN, Cipher
-from ..table import Table
-from ..texts import Texts
+from ..table import Table, is_unknown, unknown
+from ..texts import Column, Texts
 
 MAGIC = b"\xf5SPM"
 """It is not UTF-8, so no text inside an entry can pass for the start of one."""
@@ -32,7 +32,16 @@ class Damaged(Exception):
     pass
 
 
-_LAYOUT = msgspec.msgpack.Decoder(tuple[int, list[tuple[str, str, str, int]]])
+class _Described(msgspec.Struct, array_like=True, gc=False):
+    table: str
+    name: str
+    dtype: str
+    length: int
+    written_as: str
+    """The numpy type of its bytes. A column that is unknown throughout has none."""
+
+
+_LAYOUT = msgspec.msgpack.Decoder(tuple[int, list[_Described]])
 _ALIGNMENT = 8
 
 
@@ -40,11 +49,8 @@ def encode(batch: Batch, cipher: Cipher = PLAIN, padded_to: int = 0) -> list[byt
     """Only texts that are referred to are written, so a value that was redacted never is."""
     batch = batch.compact()
     _, offsets, texts = batch.texts.array.buffers()
-    columns = [(name, *column) for name, table in batch.tables.items() for column in table.columns.items()]
-    columns.sort(key=lambda each: -each[2].itemsize)  # So each is aligned, and can be used where it is read.
-    described = [(name, key, column.dtype.str, len(column)) for name, key, column in columns]
+    described, raw = _columns(batch)
     layout = msgspec.msgpack.encode((len(batch.texts), described))
-    raw = (np.ascontiguousarray(column).view(np.uint8).data for *_, column in columns if len(column))
     body: list[bytes | memoryview] = [
         layout,
         bytes(-len(layout) % _ALIGNMENT),
@@ -59,6 +65,29 @@ def encode(batch: Batch, cipher: Cipher = PLAIN, padded_to: int = 0) -> list[byt
         body = [cipher.seal(b"".join(body))]
     fields = _FIELDS.pack(MAGIC, FORMAT, sealed, len(layout), sum(map(len, body)) - len(layout))
     return [fields + _checksum(fields, *body), *body]
+
+
+def _columns(batch: Batch) -> tuple[list[_Described], list[memoryview]]:
+    """A part of a batch never takes more bytes than the whole, which erasing in place relies on."""
+    absent, present = [], []
+    for table_name, table in batch.tables.items():
+        for name, column in table.columns.items():
+            if is_unknown(column):
+                absent.append(_Described(table_name, name, column.dtype.str, len(column), ""))
+            else:
+                # Only in the longest table does narrowing save more than it costs.
+                written = _narrowed(column) if table is batch.attributes else np.ascontiguousarray(column)
+                present.append(
+                    (_Described(table_name, name, column.dtype.str, len(column), written.dtype.str), written)
+                )
+    present.sort(key=lambda each: -each[1].itemsize)  # So each is aligned.
+    return absent + [each for each, _ in present], [written.view(np.uint8).data for _, written in present]
+
+
+def _narrowed(column: Column) -> Column:
+    if column.dtype.kind != "i":
+        return np.ascontiguousarray(column)
+    return column.astype(np.min_scalar_type(min(int(column.min()), ~int(column.max()))))
 
 
 def size_of(header: bytes) -> int:
@@ -82,11 +111,14 @@ def decode(entry: bytes, cipher: Cipher = PLAIN) -> Batch:
     offsets = np.frombuffer(body, np.int64, text_count + 1, position)
     position += offsets.nbytes
     tables: defaultdict[str, Table] = defaultdict(Table)
-    for name, key, dtype, length in columns:
-        # Empty tables are passed on as they are, and a view would keep the whole entry alive.
-        column = np.frombuffer(body, dtype, length, position) if length else np.empty(0, dtype)
-        tables[name].columns[key] = column
-        position += column.nbytes
+    for each in columns:
+        if each.written_as:
+            written = np.frombuffer(body, each.written_as, each.length, position)
+            position += written.nbytes
+            column = written.astype(each.dtype)  # A view would keep the whole entry alive.
+        else:
+            column = unknown(each.length, each.dtype)
+        tables[each.table].columns[each.name] = column
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(body[position:])]
     return Batch.of(Texts(pa.Array.from_buffers(pa.large_binary(), text_count, buffers)), tables)
 

@@ -25,7 +25,6 @@ def gather(segments: Segments, traces: Traces) -> Batch | None:
             for trace_id in wanted[address]:
                 traces[trace_id].damaged = True
             return None
-        # Taking copies the columns, so that the entry, which they are views of, can go.
         return batch.take(find(batch.records["trace_id"], np.frombuffer(b"".join(wanted[address]), TRACE_ID)) >= 0)
 
     size = sum(state.total_size for state in traces.values())

@@ -15,7 +15,7 @@ from ..errors import Busy
 from ..files import make_folder
 from ..privacy.cipher import PLAIN, Cipher
 from ..privacy.erasure import Doomed
-from ..table import factorize
+from ..table import factorize, unknown
 from . import entry
 from .gathering import gather, in_groups
 from .ledger import Ledger, Progress, Released
@@ -73,7 +73,7 @@ class Spool:
             released_through = [known[each].received_through if each in known else 0 for each in trace_ids.tolist()]
             self._stamp = max(self._stamp, int(received.max()))
             if (waiting := received > np.array(released_through)[trace]).any():
-                size = int((batch.texts.nbytes + 500 * len(batch)) * waiting.mean())
+                size = int(batch.nbytes * waiting.mean())
                 self.assembly.add(address, batch.take(waiting), size, int(received[waiting].min()))
         for state in self.assembly.open.values():
             # Senders could not reach us while we were down, so the traces were not really quiet.
@@ -126,13 +126,14 @@ class Spool:
         """Return once the batch is on disk."""
         now = self.clock()
         self._stamp = max(self._stamp + 1, now)
-        chunks = entry.encode(batch.having(received=np.full(len(batch), self._stamp)), self.cipher)
+        batch = batch.having(received=np.full(len(batch), self._stamp), request=unknown(len(batch), np.int64)).compact()
+        chunks = entry.encode(batch, self.cipher)
         with self.lock:
             try:
                 address = self.segments.append(chunks)
             except OSError as error:
                 raise Busy(f"the spool cannot be written: {error.strerror or error}", retry_after=5) from error
-            self.assembly.add(address, batch, sum(map(len, chunks)), now)
+            self.assembly.add(address, batch, batch.nbytes, now)
             self._most_open = min(max(self._most_open, self.open_traces), _OPEN_FOR_NO_SHARE // 2)
 
     # Releasing

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...pipeline.batch import Batch
-from ...pipeline.table import Table
+from ...pipeline.table import Table, picked
 from ...pipeline.texts import TEXT, Column, Texts
 from ...pipeline.traces import any_record
 from ...pipeline.vocabulary import FIELDS, NUMBER, TOKEN_COUNTS, Kind, Slot
@@ -72,7 +72,7 @@ def facts_of(batch: Batch, rows: Column) -> Table:
     records = batch.records
     return Table(
         **{name: records[name][rows] for name in ("trace", "span_id", "start", "end", "service", "scope")},
-        **{name: records.get(name, FIELDS[name].dtype)[rows] for name in (*_FACTS, "failed")},
+        **{name: picked(records.get(name, FIELDS[name].dtype), rows) for name in (*_FACTS, "failed")},
         service_version=batch.map_origin("resource", _service_version, TEXT)[rows],
     )
 

@@ -58,7 +58,7 @@ def find_scores(batch: Batch) -> Table:
     response_id = np.where(response_id, response_id, response_ids[record])
     span_id, seeks_call = records["span_id"][record], response_id != 0
     if seeks_call.any():
-        calls = np.flatnonzero((records.get("kind", np.uint8) == int(Kind.model)) & (response_ids != 0))[::-1]
+        calls = np.flatnonzero((records.get("kind", np.uint8) == int(Kind.model)) & (response_ids != 0))
         wanted, answers = mix(records["trace"][record], response_id), mix(records["trace"], response_ids)[calls]
         on_its_call = find(mix(wanted, span_id), mix(answers, records["span_id"][calls])) >= 0
         call = find(wanted, answers)

@@ -56,7 +56,7 @@ def _spans_of(batch: Batch, values: Table) -> Column:
     span = np.where(on_log, parents(batch)[record], record)
     call_id = batch.records.get("tool_call_id", TEXT)
     of_tool = np.flatnonzero(on_log & (call_id[record] != 0) & np.isin(values["slot"], (Slot.ARGUMENTS, Slot.RESULT)))
-    tools = np.flatnonzero(batch.is_span & (call_id != 0))[::-1]
+    tools = np.flatnonzero(batch.is_span & (call_id != 0))
     call = mix(batch.records["trace"], call_id)
     tool = np.append(tools, -1)[find(call[record[of_tool]], call[tools])]
     span[of_tool] = np.where(tool >= 0, tool, span[of_tool])

@@ -59,7 +59,7 @@ class PiiHash:
 
     def _redact(self, batch: Batch) -> Batch:
         texts = batch.texts
-        changes = self._changes(texts, batch.used_texts())
+        changes = self._changes(texts, batch.used_texts)
         if not changes:
             return self._apply_keys(batch, batch, [])
         added = texts.add(list(changes.values()))
