@@ -13,7 +13,7 @@ Column = NDArray[Any]
 
 TEXT = np.dtype(np.int32)
 """A column of this type holds text ids, and no other column has this type. Id 0 is the empty text."""
-_LONG, _FEW = 128, 16
+_LONG, _QUICKLY_COPIED = 128, 65536
 
 
 class Texts:
@@ -26,7 +26,7 @@ class Texts:
     def __init__(self, array: pa.Array | None = None, room: int = 0) -> None:
         """Adopt `array`, whose first text must be the empty one, without a copy. Or start with `room` bytes spare."""
         empty = np.zeros(2, np.int64), np.empty(room, np.uint8)
-        self._offsets, self._data = empty if array is None else _buffers(array)
+        self._offsets, self._data = empty if array is None else offsets_and_bytes(array)
         self._array: pa.Array | None = None
 
     def __len__(self) -> int:
@@ -50,7 +50,7 @@ class Texts:
 
     def add(self, texts: pa.Array | Sequence[bytes | str]) -> Column:
         """Append texts and return their ids. Empty and null ones get id 0."""
-        offsets, data = _buffers(texts if isinstance(texts, pa.Array) else pa.array(texts, pa.large_binary()))
+        offsets, data = offsets_and_bytes(texts if isinstance(texts, pa.Array) else pa.array(texts, pa.large_binary()))
         start, end = self.nbytes, self.nbytes + len(data)
         if end > len(self._data) or not self._data.flags.writeable:
             grown = np.empty(2 * end + 4096, np.uint8)
@@ -63,10 +63,9 @@ class Texts:
         return ids
 
     def add_distinct(self, values: pa.Array) -> Column:
-        """As `add`, for texts that repeat, or integers. Equal ones get one id."""
+        """As `add`, for texts that repeat. Equal ones get one id."""
         coded = values.dictionary_encode(null_encoding="encode")
-        distinct = coded.dictionary.cast(pa.string()) if pa.types.is_integer(values.type) else coded.dictionary
-        return self.add(distinct).take(numpy(coded.indices))
+        return self.add(coded.dictionary).take(numpy(coded.indices))
 
     def add_one(self, text: bytes | str) -> np.int32:
         return self.add([text])[0]
@@ -119,14 +118,13 @@ class Texts:
     def _plainly_alone(self) -> Column:
         """Comparing copies the texts, and most long ones are told apart by their size and a few of their bytes."""
         sizes = self._offsets[1:] - self._offsets[:-1]
-        alone = sizes > _LONG
-        if len(long := alone.nonzero()[0]) > _FEW:
+        alone, long = np.zeros(len(self), bool), (sizes > _LONG).nonzero()[0]
+        if sizes.take(long).sum() > _QUICKLY_COPIED:
             samples = self._data.take(self._offsets[long, None] + sizes[long, None] * np.arange(1, 5) // 5)
             glances = sizes[long] << 32 | samples.view(np.uint32).ravel()
             _, alike, counts = np.unique(glances, return_inverse=True, return_counts=True)
             alone[long] = counts[alike] == 1
-            return alone
-        return np.zeros(len(self), bool)
+        return alone
 
     def map(self, ids: Column, function: Callable[[str], Any], dtype: DTypeLike) -> Column:
         """`function` of each text, called once per distinct id. With `dtype=TEXT` it returns texts to be added."""
@@ -160,7 +158,7 @@ def is_valid(array: pa.Array) -> Column:
     return bits[array.offset : array.offset + len(array)].view(bool)
 
 
-def _buffers(array: pa.Array) -> tuple[Column, Column]:
+def offsets_and_bytes(array: pa.Array) -> tuple[Column, Column]:
     """The offsets, from 0, and the bytes of any array of strings."""
     if not len(array):
         return np.zeros(1, np.int64), np.zeros(0, np.uint8)

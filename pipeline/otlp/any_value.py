@@ -11,7 +11,7 @@ import pyarrow as pa
 from google.protobuf.message import DecodeError
 
 from ..table import Table
-from ..texts import TEXT, Texts, arrow, is_valid
+from ..texts import TEXT, Texts, arrow, is_valid, numpy
 from ..values import ValueType, spell, to_json
 from .schema import ANY_VALUE, KEY_VALUE, RESOURCE, SCOPE, column_reader, lenient_message, shallow_message
 
@@ -55,7 +55,7 @@ def _scalars(values: pa.StructArray, texts: Texts) -> Table:
     strings, integers = values.field("string_value"), values.field("int_value")
     is_string, is_integer = is_valid(strings), is_valid(integers)
     types, ids = np.where(is_string, np.uint8(ValueType.STRING), np.uint8(UNREADABLE)), texts.add(strings)
-    types[is_integer], ids[is_integer] = ValueType.INT, texts.add_distinct(integers.drop_null())
+    types[is_integer], ids[is_integer] = ValueType.INT, texts.add(arrow(numpy(integers)[is_integer]).cast(pa.string()))
     return Table(type=types, value=ids)
 
 

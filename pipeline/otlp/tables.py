@@ -8,7 +8,7 @@ import pyarrow as pa
 from ..batch import BODY, OWN, TRACE_ID, Batch, Signal
 from ..counters import Counters
 from ..table import Table, offsets_of, run_starts, unknown
-from ..texts import TEXT, Column, Texts, arrow, is_valid, numpy
+from ..texts import TEXT, Column, Texts, is_valid, numpy, offsets_and_bytes
 from ..values import ValueType
 from . import metrics
 from .any_value import read_bodies, read_pairs, spell_origin
@@ -208,14 +208,18 @@ def _ordinals(record: Column, record_count: int) -> Column:
 
 def _ids(column: pa.Array, dtype: np.dtype) -> tuple[Column, Column]:
     """The ids, zero where missing or of the wrong length, and a mask of the latter."""
-    ids = np.zeros(len(column), dtype.newbyteorder("="))
-    if not len(column):
-        return ids, np.zeros(0, bool)
-    lengths = np.diff(np.frombuffer(column.buffers()[1], np.int32, len(column) + 1, 4 * column.offset))
+    native = dtype.newbyteorder("=")
+    offsets, data = offsets_and_bytes(column)
+    lengths = offsets[1:] - offsets[:-1]
     good = lengths == dtype.itemsize
-    picked = column if good.all() else column.take(arrow(np.flatnonzero(good)))
-    ids[good] = numpy(picked.cast(pa.binary(dtype.itemsize))).view(dtype)
-    return ids, ~good & (lengths > 0)
+    bad = ~good & (lengths > 0)
+    if bad.any():
+        data = data[good.repeat(lengths)]
+    if good.all():
+        return data.view(dtype).astype(native), bad
+    ids = np.zeros(len(column), native)
+    ids[good] = data.view(dtype)
+    return ids, bad
 
 
 def _copied(column: pa.Array) -> Column:

@@ -7,7 +7,9 @@ The layout is MessagePack: the number of texts, and a `_Described` for each colu
 
 import struct
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -49,15 +51,10 @@ def encode(batch: Batch, cipher: Cipher = PLAIN, padded_to: int = 0) -> list[byt
     """Only texts that are referred to are written, so a value that was redacted never is."""
     batch = batch.compact()
     _, offsets, texts = batch.texts.array.buffers()
-    described, raw = _columns(batch)
+    described, written = _columns(batch)
     layout = msgspec.msgpack.encode((len(batch.texts), described))
-    body: list[bytes | memoryview] = [
-        layout,
-        bytes(-len(layout) % _ALIGNMENT),
-        memoryview(offsets),
-        *raw,
-        memoryview(texts),
-    ]
+    numbers = b"".join([layout, bytes(-len(layout) % _ALIGNMENT), offsets, *written])
+    body: list[bytes | memoryview] = [numbers, memoryview(texts)]
     sealed = bool(cipher.key_id)
     if (spare := padded_to - HEADER_SIZE - sum(map(len, body)) - OVERHEAD * sealed) > 0:
         body.append(bytes(spare))
@@ -67,26 +64,25 @@ def encode(batch: Batch, cipher: Cipher = PLAIN, padded_to: int = 0) -> list[byt
     return [fields + _checksum(fields, *body), *body]
 
 
-def _columns(batch: Batch) -> tuple[list[_Described], list[memoryview]]:
+def _columns(batch: Batch) -> tuple[list[_Described], list[Any]]:
     """A part of a batch never takes more bytes than the whole, which erasing in place relies on."""
     absent, present = [], []
     for table_name, table in batch.tables.items():
         for name, column in table.columns.items():
+            described = partial(_Described, table_name, name, column.dtype.str, len(column))
             if is_unknown(column):
-                absent.append(_Described(table_name, name, column.dtype.str, len(column), ""))
+                absent.append(described(""))
             else:
                 # Only in the longest table does narrowing save more than it costs.
-                written = _narrowed(column) if table is batch.attributes else np.ascontiguousarray(column)
-                present.append(
-                    (_Described(table_name, name, column.dtype.str, len(column), written.dtype.str), written)
-                )
+                written = np.ascontiguousarray(_narrowed(column) if table is batch.attributes else column)
+                present.append((described(written.dtype.str), written))
     present.sort(key=lambda each: -each[1].itemsize)  # So each is aligned.
-    return absent + [each for each, _ in present], [written.view(np.uint8).data for _, written in present]
+    return absent + [each for each, _ in present], [written for _, written in present]
 
 
 def _narrowed(column: Column) -> Column:
     if column.dtype.kind != "i":
-        return np.ascontiguousarray(column)
+        return column
     return column.astype(np.min_scalar_type(min(int(column.min()), ~int(column.max()))))
 
 

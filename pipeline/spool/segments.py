@@ -12,7 +12,7 @@ import structlog
 
 from ..batch import Batch
 from ..counters import Counters
-from ..files import make_folder, open_private, sync_folder, write_durably
+from ..files import make_folder, open_private, sync_folder, write_durably, write_through
 from ..privacy.cipher import PLAIN, Cipher
 from . import entry
 
@@ -63,9 +63,7 @@ class Segments:
             self._opened_at, self.sizes[self.active] = time.monotonic(), 0
         address, size = self.next_address, sum(map(len, chunks))
         try:
-            if os.writev(self._file, chunks) < size:
-                raise OSError("the disk is full")
-            os.fsync(self._file)
+            write_through(self._file, chunks)
             if not _offset_of(address):
                 sync_folder(self._folder)
         except OSError:

@@ -5,12 +5,13 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
 from spanmill.pipeline.batch import Batch, Refusal, Signal
 from spanmill.pipeline.counters import Counters
 from spanmill.pipeline.errors import BadRequest
 from spanmill.pipeline.otlp.decode import Decoder, decode
-from spanmill.pipeline.spool import entry
+from spanmill.pipeline.table import Table, find, is_blank, is_unknown, unknown
 from spanmill.pipeline.texts import Texts
 from support.telemetry import attributes_of, batch_of, request, rows, span
 
@@ -19,9 +20,10 @@ LOOK_ALIKES = st.builds(lambda place: b"a" * place + b"b" + b"a" * (299 - place)
 
 
 @given(st.lists(LOOK_ALIKES | st.binary(max_size=2) | st.binary(min_size=129, max_size=131), max_size=12))
-def test_equal_texts_and_no_others_get_one_id(added):
-    texts, everything = Texts(), [b"", *added]
-    texts.add(added)
+@pytest.mark.parametrize("ballast", [[], [b"c" * 100_000]], ids=["small pool", "large pool"])
+def test_equal_texts_and_no_others_get_one_id(ballast, added):
+    texts, everything = Texts(), [b"", *added, *ballast]
+    texts.add(everything[1:])
     assert texts.first_ids().tolist() == [everything.index(text) for text in everything]
 
 
@@ -59,9 +61,30 @@ def test_a_batch_keeps_nothing_of_the_columns_that_it_was_decoded_from():
     assert not [column for column in columns if isinstance(owner(column), pa.Buffer)]
 
 
-def test_the_columns_of_a_spool_entry_are_aligned_whatever_their_lengths():
-    for count in range(1, 9):
-        batch = batch_of(*(span("n" * count, {"key": n}) for n in range(count)))
-        read = entry.decode(b"".join(entry.encode(batch)))
-        assert rows(read, read.records) == rows(batch, batch.records)
-        assert all(column.flags.aligned for table in read.tables.values() for column in table.columns.values())
+def test_a_value_has_one_id_under_whatever_key():
+    batch = batch_of(span("work", {"a": "same", "b": "same"}, events=[("event", {"c": "same"})]))
+    assert len(set(batch.attributes["value"].tolist())) == 1
+
+
+def test_an_attribute_may_lack_its_value_or_its_key():
+    sent = span("work", {"whole": 7})
+    sent.attributes.extend([KeyValue(key="no value"), KeyValue(value={"string_value": "no key"})])
+    assert attributes_of(batch_of(sent)) == [{"whole": 7, "no value": None, "": "no key"}]
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float64, bool, "V16"])
+def test_a_blank_column_stays_blank_until_it_meets_values(dtype):
+    blank, filled = Table(x=unknown(3, dtype)), Table(x=np.frombuffer(b"\1" * 16, dtype, 1))
+    for table, length in ((blank.take(np.array([2, 0])), 2), (Table.concat([blank, blank]), 6)):
+        assert is_blank(table["x"])
+        assert len(table) == length
+    joined = Table.concat([blank, filled])["x"]
+    assert is_unknown(joined[:3])
+    assert not is_unknown(joined)
+    assert joined[3] == filled["x"][0]
+
+
+@given(st.lists(st.integers(0, 5)), st.lists(st.integers(0, 5)))
+def test_find_gives_the_first_row_that_holds_a_value(wanted, among):
+    found = find(np.array(wanted, np.int32), np.array(among, np.int64))
+    assert found.tolist() == [among.index(value) if value in among else -1 for value in wanted]
