@@ -14,6 +14,8 @@ Column = NDArray[Any]
 TEXT = np.dtype(np.int32)
 """A column of this type holds text ids, and no other column has this type. Id 0 is the empty text."""
 _LONG, _QUICKLY_COPIED = 128, 65536
+_VIEW, _MOST_VIEWED = np.dtype("V16"), 2**31 - 1
+"""Arrow's reference to a text, and how many bytes such references reach."""
 
 
 class Texts:
@@ -53,7 +55,7 @@ class Texts:
         offsets, data = offsets_and_bytes(texts if isinstance(texts, pa.Array) else pa.array(texts, pa.large_binary()))
         start, end = self.nbytes, self.nbytes + len(data)
         if end > len(self._data) or not self._data.flags.writeable:
-            grown = np.empty(2 * end + 4096, np.uint8)
+            grown = np.empty(end + end // 4 + _QUICKLY_COPIED, np.uint8)
             grown[:start] = self._data[:start]
             self._data, self._array = grown, None
         self._data[start:end] = data
@@ -90,7 +92,7 @@ class Texts:
         return map(self._data.data.__getitem__, map(slice, starts, ends))
 
     def take(self, ids: Column) -> pa.Array:
-        return self.array.take(arrow(ids))
+        return take_texts(self.array, ids)
 
     def bytes_of(self, ids: Column) -> list[bytes]:
         return self.take(ids).to_pylist()
@@ -148,6 +150,20 @@ def numpy(array: pa.Array) -> Column:
     kind = array.type
     dtype = np.dtype(f"V{kind.byte_width}" if pa.types.is_fixed_size_binary(kind) else kind.to_pandas_dtype())
     return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize)
+
+
+def take_texts(texts: pa.Array, rows: Column) -> pa.Array:
+    """These rows of a large binary array without nulls, in no more memory than they need.
+
+    Arrow's `take` reserves the mean length for each row, which for short texts among long ones is many times too much.
+    """
+    reserved = texts.total_values_length * len(rows) // max(len(texts), 1)
+    if reserved <= _QUICKLY_COPIED + _VIEW.itemsize * len(texts) or texts.buffers()[2].size > _MOST_VIEWED:
+        return texts.take(arrow(rows))
+    viewed = texts.cast(pa.binary_view())
+    _, views, *data = viewed.buffers()
+    taken = pa.py_buffer(np.frombuffer(views, _VIEW)[viewed.offset :].take(rows).view(np.uint8))
+    return pa.Array.from_buffers(pa.binary_view(), len(rows), [None, taken, *data]).cast(pa.large_binary())
 
 
 def is_valid(array: pa.Array) -> Column:

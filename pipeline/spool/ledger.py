@@ -75,7 +75,7 @@ class Ledger:
 
     def __init__(self, path: Path) -> None:
         self._path, self._lock = path, threading.Lock()
-        self._db = sqlite3.connect(path, check_same_thread=False)
+        self._db = self._connect()
         self._use(self._prepare)
 
     def progress(self) -> Progress | None:
@@ -109,6 +109,7 @@ class Ledger:
             db.execute("REPLACE INTO progress VALUES (0, ?)", [_encode(progress)])
 
         self._use(write)
+        self._use(lambda db: db.execute("PRAGMA shrink_memory"))  # Its pages would keep freed batches from merging.
 
     def expire(self, released_before: int) -> None:
         self._use(lambda db: db.execute("DELETE FROM traces WHERE released_at < ?", [released_before]))
@@ -130,6 +131,10 @@ class Ledger:
     def close(self) -> None:
         with self._lock:
             self._db.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        # Each count of traces makes another statement. Cached, they are thousands of small blocks all over the heap.
+        return sqlite3.connect(self._path, check_same_thread=False, cached_statements=0)
 
     def _prepare(self, db: sqlite3.Connection) -> None:
         db.executescript("PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
@@ -164,5 +169,5 @@ class Ledger:
         self._db.close()
         for path in self._path.parent.glob(f"{self._path.name}*"):
             path.unlink()
-        self._db = sqlite3.connect(self._path, check_same_thread=False)
+        self._db = self._connect()
         self._prepare(self._db)

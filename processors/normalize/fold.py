@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ...pipeline.batch import OWN, Batch
 from ...pipeline.table import Table, examples, factorize, mix, ranges, run_starts
-from ...pipeline.texts import TEXT, Column, Texts, arrow
+from ...pipeline.texts import TEXT, Column, Texts, take_texts
 from ...pipeline.values import ValueType, read, to_json
 from ...pipeline.vocabulary import Slot
 from .pieces import with_pieces
@@ -72,7 +72,7 @@ def _build_objects(texts: Texts, fields: list[str], cells: Table, starts: Column
     picks[ends - counts, 0] += 1
     picks[:, 1] = 2 + len(names) + value_places
     picks[ends - 1, 2] = 1
-    _, offsets, data = fragments.take(arrow(picks.ravel())).buffers()
+    _, offsets, data = take_texts(fragments, picks.ravel()).buffers()
     object_offsets = np.frombuffer(offsets, np.int64, picks.size + 1)[np.append(0, 3 * ends)]
     objects = pa.Array.from_buffers(pa.large_binary(), len(counts), [None, pa.py_buffer(object_offsets), data])
     return texts.add(objects).take(places)

@@ -17,8 +17,8 @@ import msgspec
 import numpy as np
 
 from ...pipeline.vocabulary import Kind, Slot
+from ..memo import remembering
 from .dialect import READ_FIELDS, Condition, Dialect, Kinds, Rule, listed
-from .memo import remembering
 from .responses import RESPONSE_FIELDS
 from .sources import PSEUDO_KEYS, Source
 
@@ -74,12 +74,12 @@ class Planner:
         self._patterns = {term: _pattern(term) for term in sorted(self._terms) if "*" in term or term.endswith(".N")}
         self.term_of = remembering(self._term_of)
         self.member_of = remembering(self._member_of)
-        self.markers = {term: remembering(partial(self._mark, term), entries=512) for term in self._tests}
+        self.markers = {term: remembering(partial(self._mark, term), kilobytes=150) for term in self._tests}
         """By tested term, what gives a value's mark."""
         self._marks: dict[frozenset[Test], int] = {frozenset(): 1}
         self.places = {term: place for place, term in enumerate(sorted({*self._terms, *PSEUDO_KEYS, ""}))}
         """Where each term's mark stands among those that `plan` takes."""
-        self.plan = remembering(self._plan_of_marks, entries=1024)
+        self.plan = remembering(self._plan_of_marks, kilobytes=2000)
 
     def _term_of(self, key: str) -> str:
         """Empty for a key that no dialect knows."""

@@ -5,7 +5,7 @@ A value that is not of the expected form stays as it is: cut or recased, a secre
 
 import re
 
-from .memo import remembering
+from ..memo import remembering
 
 _STOP_REASONS = {
     "completed": ("stop", "end_turn", "stop_sequence", "complete", "finished", "eos", "eos_token"),

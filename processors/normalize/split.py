@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from ...pipeline.batch import Batch
 from ...pipeline.content import HOLE
 from ...pipeline.table import Table, examples, factorize, mix, ranges
-from ...pipeline.texts import Column, Texts, arrow, numpy
+from ...pipeline.texts import Column, Texts, arrow, numpy, take_texts
 from ...pipeline.values import ValueType
 from ...pipeline.vocabulary import Slot
 from .message_lists import MESSAGE, RecentLists
@@ -54,8 +54,8 @@ def _cut(texts: Texts, ids: Column, counts: Column, messages: Column) -> tuple[C
     places[2 * first_gaps[1:] - 1] = starts + texts.sizes(ids)
     stretches = texts.cut(places)
 
-    gaps = pa.LargeListArray.from_arrays(arrow(first_gaps), stretches.take(arrow(np.arange(0, len(places), 2))))
+    gaps = pa.LargeListArray.from_arrays(arrow(first_gaps), take_texts(stretches, np.arange(0, len(places), 2)))
     frames = pc.call_function("binary_join", [gaps, _HOLE]).dictionary_encode()
     digests, digest_places = factorize(messages["digest"])
-    pieces = stretches.take(arrow(message_stretches[examples(digest_places, len(digests))]))
+    pieces = take_texts(stretches, message_stretches[examples(digest_places, len(digests))])
     return texts.add(frames.dictionary).take(numpy(frames.indices)), texts.add(pieces).take(digest_places)

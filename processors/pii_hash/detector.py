@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
+from ..memo import Memo
 from . import credentials, custom, emails, escapes, ibans, ips, numbers
 from .config import PiiConfig
 from .finding import Finding
 from .gate import SEPARATOR, Gate
 from .key_rules import KeyRules, Rule
 from .keyed import KeyedValues
-from .memo import Memo
 from .phones import Phones
 from .quoting import Quoting
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from .memo import Memo
+from ..memo import Memo
 
 
 class Rule(NamedTuple):

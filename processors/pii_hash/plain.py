@@ -9,11 +9,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+from ..memo import Memo
 from . import emails, numbers
 from .detector import EMAIL, IBAN, IP, KEYED, NUMBER, Detector
 from .finding import run_start
 from .key_rules import AMBIGUOUS
-from .memo import Memo
 from .quoting import Quoting
 
 # In each pattern the first group is the value. A match without one is of something that is never sensitive.

@@ -9,6 +9,7 @@ from typing import Self
 
 import msgspec
 
+from ..memo import Memo
 from .config import PiiConfig
 from .detector import ESCAPE, Detector, Hits
 from .escapes import Decoded
@@ -16,7 +17,6 @@ from .finding import BACKSLASH, WORD_START, Finding
 from .gate import SEPARATOR
 from .key import load_key
 from .key_rules import Rule
-from .memo import Memo
 from .plain import PlainValues
 from .quoting import Quoting
 

@@ -12,7 +12,7 @@ from spanmill.pipeline.counters import Counters
 from spanmill.pipeline.errors import BadRequest
 from spanmill.pipeline.otlp.decode import Decoder, decode
 from spanmill.pipeline.table import Table, find, is_blank, is_unknown, unknown
-from spanmill.pipeline.texts import Texts
+from spanmill.pipeline.texts import Texts, take_texts
 from support.telemetry import attributes_of, batch_of, request, rows, span
 
 # Long texts of one size, which differ in one byte or not at all.
@@ -31,6 +31,24 @@ def test_a_text_can_be_taken_as_soon_as_it_is_added():
     texts = Texts()
     for text in (b"first", b"x" * 10_000, b"third"):
         assert texts.bytes_of(texts.add([text])) == [text]
+
+
+@given(st.lists(st.binary(max_size=14), min_size=1, max_size=8), st.lists(st.integers(0, 7), max_size=60))
+@pytest.mark.parametrize("ballast", [0, 1_000_000], ids=["short texts", "among long ones"])
+def test_texts_are_taken_as_asked_for(ballast, short, picks):
+    texts, picks = [*short, b"c" * ballast], [pick % (len(short) + 1) for pick in picks]
+    array = pa.array([b"cut off", *texts], pa.large_binary())[1:]
+    taken = take_texts(array, np.array(picks, np.int64))
+    taken.validate(full=True)
+    assert taken == pa.array([texts[pick] for pick in picks], pa.large_binary())
+
+
+def test_short_texts_take_no_more_room_for_a_long_one_beside_them():
+    texts, pool = Texts(), pa.default_memory_pool()
+    short, _ = texts.add([b"short", b"long" * 250_000])
+    before = pool.total_bytes_allocated()
+    assert texts.bytes_of(np.full(1000, short)) == [b"short"] * 1000
+    assert pool.total_bytes_allocated() - before < 100_000
 
 
 def test_requests_decode_run_by_run_as_they_do_apart():

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from spanmill.processors.memo import Memo
 from spanmill.processors.pii_hash.config import PiiConfig
-from spanmill.processors.pii_hash.memo import Memo
 from spanmill.processors.pii_hash.redactor import Redactor
 from support.shared import needs_shared
 

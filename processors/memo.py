@@ -1,7 +1,4 @@
-"""What `pii_hash` remembers so as not to work it out again.
-
-The memos are bounded in bytes. With the finders' small `lru_cache`s, they come to 8 MB.
-"""
+"""Memos that are bounded in bytes, so that long texts cannot fill memory, and whose hits run no Python code."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -9,6 +6,7 @@ from typing import TypeVar
 _ENTRY_BYTES = 200
 """What Python spends on one entry, beside the bytes of its texts."""
 Key = TypeVar("Key")
+Text = TypeVar("Text", str, bytes)
 Result = TypeVar("Result")
 
 
@@ -29,3 +27,8 @@ class Memo(dict[Key, Result]):
             self[key] = result
             self._room -= size
         return result
+
+
+def remembering(function: Callable[[Text], Result], kilobytes: int = 1000) -> Callable[[Text], Result]:
+    """For a function of a text, whose result is about as large at most."""
+    return Memo(function, lambda text, _: 2 * len(text), kilobytes).__getitem__
