@@ -6,6 +6,7 @@ import random
 import statistics
 import sys
 import tempfile
+import threading
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -60,20 +61,40 @@ def running(stores="server", config=None, **env):
         yield stack.enter_context(Daemon(folder, config or ("production" if stores == "both" else "default"), **env))
 
 
+@contextmanager
+def own_memory(pid):
+    """Samples in MB, without the pages of libraries: a kernel may drop those in a long run, which would hide growth."""
+    process, samples, done = psutil.Process(pid), [], threading.Event()
+
+    def sample():
+        while not done.wait(0.05):
+            memory = process.memory_info()
+            samples.append((memory.rss - memory.shared) / 1e6)
+
+    (sampler := threading.Thread(target=sample)).start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        sampler.join()
+
+
 def send(load, *, over="grpc", clients=4, per_second=None, signal=Signal.traces, options=None, then=None, **setup):
     with running(**setup) as daemon:
         client = {"grpc": grpc_client, "http": http_client}[over]
         endpoint = daemon.endpoints[f"otlp {over}"]
-        result = measure(
-            daemon.process.pid,
-            load.spans,
-            lambda: deliver(lambda: client(endpoint, signal, **options or {}), load.bodies, clients, per_second),
-            lambda: wait_until_drained(daemon),
-        )
+        with own_memory(daemon.process.pid) as own:
+            result = measure(
+                daemon.process.pid,
+                load.spans,
+                lambda: deliver(lambda: client(endpoint, signal, **options or {}), load.bodies, clients, per_second),
+                lambda: wait_until_drained(daemon),
+            )
         if "input_tokens" in load.totals and "config" not in setup:
             check_totals(daemon, load)
         waits = statistics.quantiles(result.acknowledgements, n=100, method="inclusive")
         cells = f"{load.spans:,} | {result.cpu_us_per_span:.1f} | {result.spans_per_second:,.0f} | {result.peak_mb:.0f}"
+        cells += f" / {max(own):.0f}"
         return f"{cells} | {waits[49] * 1000:.0f} / {waits[98] * 1000:.0f} | {then(daemon, load) if then else ''}"
 
 
@@ -223,7 +244,7 @@ ROWS = {
 
 if __name__ == "__main__":
     print(f"Seed {SEED}\n")
-    print("| Way | Spans | CPU µs a span | Spans a second | Peak MB | Ack ms, p50 / p99 | |")
+    print("| Way | Spans | CPU µs a span | Spans a second | Peak MB, all / own | Ack ms, p50 / p99 | |")
     print("|---|--:|--:|--:|--:|--:|---|")
     for name in sys.argv[1:] or ROWS:
         print(f"| {name} | {ROWS[name]()} |", flush=True)
