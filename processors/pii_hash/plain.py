@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from ..memo import Memo
+from ..memo import remembering
 from . import emails, numbers
 from .detector import EMAIL, IBAN, IP, KEYED, NUMBER, Detector
 from .finding import run_start
@@ -45,7 +45,7 @@ class PlainValues:
     def __init__(self, detector: Detector, read: Callable[[bytes], bytes], token: re.Pattern[bytes]) -> None:
         """`read` redacts a text without the shortcut."""
         self._detector, self._read, self._token = detector, read, token
-        self._redacted = Memo(self._alone, lambda value, _: 2 * len(value), kilobytes=1200)
+        self._redacted = remembering(self._alone, kilobytes=1200)
 
     def redact(self, text: bytes, hits: Sequence[tuple[int, int]], offset: int) -> bytes | None:
         """None unless each hit is at a plain value or at a harmless number. The hits' places start at `offset`."""
@@ -56,7 +56,7 @@ class PlainValues:
         for place, finder in hits:
             place -= offset
             if finder in _AT_HIT and (match := _AT_HIT[finder](text, place)):
-                if not match.lastindex or (redacted := self._redacted[match[1]]) == b"":
+                if not match.lastindex or (redacted := self._redacted(match[1])) == b"":
                     continue
                 start, end = match.span(1)
                 if redacted is None or start < clear_from or start < done < end:
